@@ -1,0 +1,96 @@
+"""This project, with default options."""
+
+import asyncio
+import operator
+from itertools import pairwise
+
+from graphai import Graph, node, router
+
+from ..cases import UNEVEN
+
+
+def import_statement():
+    return "from graphai import Graph, node, router"
+
+
+def chain(length):
+    async def step(count):
+        return {"count": count + 1}
+
+    steps = [node(name=f"n{i}", start=i == 0, end=i == length - 1)(step) for i in range(length)]
+    graph = Graph()
+    for source, destination in pairwise(steps):
+        graph.add_edge(source, destination)
+    return _compiled(graph)
+
+
+def loop(rounds):
+    @router(start=True)
+    async def agent(count, stop):
+        return {"choice": "tool" if count < stop else "done"}
+
+    @node
+    async def tool(count):
+        return {"count": count + 1}
+
+    @node(end=True)
+    async def done(count):
+        return {"answer": count}
+
+    graph = Graph(max_steps=2 * rounds + 10)
+    graph.add_router([tool], agent, [tool, done])
+    return _compiled(graph)
+
+
+def fork(width):
+    arms = [_arm(index, 0) for index in range(width)]
+    return _compiled(Graph().add_parallel(_start, arms).add_join(arms, _join))
+
+
+def uneven():
+    arms = [[_arm(*spec) for spec in arm] for arm in UNEVEN]
+    graph = Graph()
+    for first, second in arms:
+        graph.add_edge(_start, first).add_edge(first, second)
+    return _compiled(graph.add_join([second for _, second in arms], _join))
+
+
+def map_items(size):
+    @node
+    async def worker(item):
+        await asyncio.sleep(0)
+        return {"results": [2 * item]}
+
+    @node(end=True)
+    async def collect(results):
+        return {"total": len(results)}
+
+    graph = Graph(reducers={"results": operator.add})
+    graph.add_map(_start, worker, over="items", item="item").add_join([worker], collect)
+    return _compiled(graph)
+
+
+def _compiled(graph):
+    graph.compile()
+    return graph.execute
+
+
+@node(start=True)
+async def _start():
+    return {}
+
+
+def _arm(index, delay):
+    key = f"a{index}"
+
+    @node(name=f"arm{index}")
+    async def arm(seed):
+        await asyncio.sleep(delay)
+        return {key: seed + index}
+
+    return arm
+
+
+@node(end=True)
+async def _join(a0, a1):
+    return {"total": a0 + a1}
