@@ -1,0 +1,42 @@
+"""Async graphs for agent code: forks into joins, routers, maps and side branches."""
+
+from ._driver.context import Context
+from ._fence import fence
+from ._options import Retry
+from ._records import ArmResult, Overwrite, Send, reducer
+from ._result import Result
+from .errors import (
+    AllArmsFailedError,
+    BranchError,
+    ConflictError,
+    GraphCompileError,
+    GraphError,
+    MaxStepsError,
+    MissingInputError,
+    NodeTimeoutError,
+)
+from .graph import Graph
+from .nodes import Node, node, router
+
+__all__ = [
+    "AllArmsFailedError",
+    "ArmResult",
+    "BranchError",
+    "ConflictError",
+    "Context",
+    "Graph",
+    "GraphCompileError",
+    "GraphError",
+    "MaxStepsError",
+    "MissingInputError",
+    "Node",
+    "NodeTimeoutError",
+    "Overwrite",
+    "Result",
+    "Retry",
+    "Send",
+    "fence",
+    "node",
+    "reducer",
+    "router",
+]

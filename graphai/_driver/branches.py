@@ -1,0 +1,89 @@
+"""Side pipelines. Each is a flow of its own, on a snapshot of its source's values."""
+
+from contextvars import copy_context
+from inspect import isawaitable
+from typing import TYPE_CHECKING, Any
+
+from .._plan.plan import Plan
+from .._plan.vertices import Step
+from .._scheduler.tree import Path
+from .._values.isolation import isolate
+from .._wiring import BranchSpec
+from ..errors import BranchError, MaxStepsError
+from .tasks import open_tasks
+
+if TYPE_CHECKING:
+    from .flow import Flow
+
+
+async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -> None:
+    """Starts the branches of a step that has finished or failed, and waits for those it should."""
+    run, waited = flow.run, []
+    for position, (spec, plan) in enumerate(step.branches):
+        if spec.on == ("error" if error is None else "success"):
+            continue
+        branch = _Branch(flow, step, spec)
+        try:
+            branch.prepare(path, plan, position, error)
+        except Exception as problem:
+            branch.failed(problem, spec.destination)
+            continue
+        if spec.wait:
+            waited.append(branch)
+        else:
+            owner = flow.owner or (run.background and run.background.current()) or run.detached
+            assert owner is not None
+            branch.flow.owner = owner
+            owner.start(_Branch.run, branch, copy_context())
+    if waited:
+        async with open_tasks() as tasks:
+            for branch in waited:
+                tasks.start(_Branch.run, branch, copy_context())
+
+
+class _Branch:
+    def __init__(self, flow: "Flow", source: Step, spec: BranchSpec) -> None:
+        self.flow = flow
+        self.source = source.name
+        self.spec = spec
+
+    def prepare(self, path: Path, plan: Plan, position: int, error: Exception | None) -> None:
+        outer = self.flow
+        if outer.depth >= plan.max_steps:
+            raise MaxStepsError(
+                f"Branches have started branches max_steps={plan.max_steps} times over.",
+                max_steps=plan.max_steps,
+            )
+        keys = plan.read
+        if keys is not None and plan.schema is not None and self.spec.condition is not None:
+            keys = [*keys, *plan.schema.hints]
+        prefix = f"{outer.prefix}{path.call_id}>{position}/"
+        self.flow = outer.inner(plan, path.values.snapshot(keys), outer.state, prefix)
+        root = self.flow.scheduler.root
+        root.previous, self.flow.cause = self.source, error
+        if error is None and (self.spec.condition is not None or "upstream" in plan.named):
+            root.output = isolate(dict(path.output))
+
+    async def run(self) -> None:
+        flow = self.flow
+        try:
+            if not await self._wanted():
+                return
+        except Exception as error:
+            return self.failed(error, self.spec.destination)
+        await flow.drive()
+        if flow.scheduler.error is not None:
+            self.failed(flow.scheduler.error, flow.scheduler.failed_at)
+
+    async def _wanted(self) -> Any:
+        if self.spec.condition is None:
+            return True
+        root, schema = self.flow.scheduler.root, self.flow.scheduler.plan.schema
+        state = self.flow.state if schema is None else schema.instance(schema.read(root.values))
+        answer = self.spec.condition(dict(root.output), state)
+        return await answer if isawaitable(answer) else answer
+
+    def failed(self, error: Exception, node: str) -> None:
+        run, destination = self.flow.run, self.spec.destination
+        run.branch_errors.append(BranchError(self.source, destination, error, node))
+        run.log("error", "branch failed", node, error, source=self.source, destination=destination)

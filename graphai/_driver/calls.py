@@ -1,0 +1,149 @@
+"""One call of a node: its arguments, attempts, timeout, limit and fallback."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from inspect import isawaitable
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from .._plan.vertices import Step
+from .._scheduler.arms import arm_results
+from .._scheduler.tree import Path
+from .._signature import INJECTED, is_async
+from .._values.isolation import isolate
+from .._values.layers import Values
+from .._values.outputs import passed_up
+from .._values.schema import StateView
+from .._values.writes import ABSENT
+from ..errors import GraphError, NodeTimeoutError
+from .context import Context
+from .tasks import within
+
+if TYPE_CHECKING:
+    from .flow import Flow
+
+
+async def call(flow: "Flow", path: Path, step: Step) -> Any:
+    run = flow.run
+    if not run.watched:
+        return await _attempts(flow, path, step)
+    run.log("debug", "node started", step.name, call_id=flow.prefix + path.call_id)
+    output = await _attempts(flow, path, step)
+    run.log("debug", "node finished", step.name, call_id=flow.prefix + path.call_id)
+    return output
+
+
+async def _attempts(flow: "Flow", path: Path, step: Step) -> Any:
+    node = step.node
+    # A call that gets a second chance works on copies, and the path keeps them if it succeeds.
+    forgiving = node.retry is not None or node.fallback is not None
+    attempt = 0
+    while True:
+        attempt += 1
+        values = Values(path.values.rules, path.values) if forgiving else path.values
+        work, view = _prepare(flow, path, step, values, attempt)
+        try:
+            async with node.limit or nullcontext():
+                output = await _timed(step, work)
+            if view is not None:
+                output = view.output(output)
+            if forgiving or step.branches:
+                step.read(output)
+        except Exception as error:
+            wait = node.retry.wait(error, attempt) if node.retry and path.running else None
+            if wait is None:
+                if node.fallback is None or not path.running:
+                    raise
+                flow.run.log("info", "falling back", step.name, error, attempt=attempt)
+                return await _timed(step, partial(invoke, node.fallback, error))
+            flow.run.log("info", "retrying", step.name, error, attempt=attempt, delay=wait)
+        else:
+            if forgiving and path.running:
+                path.values.adopt(values)
+            return output
+        await flow.rest(path, anyio.sleep(wait))
+
+
+def _timed(step: Step, work: Callable[[], Any]) -> Any:
+    seconds = step.node.timeout
+    if seconds is None:
+        return work()
+    message = f"Node {step.name!r} timed out after {seconds:g} seconds."
+    return within(
+        seconds, work(), partial(NodeTimeoutError, message, node=step.name, timeout=seconds)
+    )
+
+
+async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls user code. A plain function gets a thread, which is abandoned if this is cancelled."""
+    if is_async(fn):
+        return await fn(*args, **kwargs)
+    # A limiter of its own, because the shared one would hold a wide fork to 40 threads.
+    result = await anyio.to_thread.run_sync(
+        partial(fn, *args, **kwargs), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
+    )
+    return await result if isawaitable(result) else result
+
+
+def _prepare(
+    flow: "Flow", path: Path, step: Step, values: Values, attempt: int
+) -> tuple[Callable[[], Any], StateView | None]:
+    """One attempt, ready to start. No retry or fallback hides a missing argument."""
+    if step.node.subgraph is not None:
+        return partial(_subgraph, flow, path, step, attempt), None
+    signature, view = step.node.signature, None
+    try:
+        arguments = step.bind(values)
+        if step.state_schema is not None:
+            view = StateView(step.state_schema, values, path.values)
+    except KeyError as missing:
+        raise step.missing(missing.args[0], path.values) from None
+    if signature.takes_all:
+        skipped = {*signature.bound, *signature.injected}
+        arguments |= {key: values[key] for key in values.visible() if key not in skipped}
+    for name in signature.injected:
+        if values.peek(name) is not ABSENT:
+            raise GraphError(
+                f"Node {step.name!r} takes {name!r}, which graphai fills, but a value has that "
+                f"name too. Rename the value: {', '.join(INJECTED)} are reserved as parameters."
+            )
+        arguments[name] = (
+            view.state if view and name == "state" else _injected(name, flow, path, attempt)
+        )
+    return partial(step.fn if step.node.is_async else partial(invoke, step.fn), **arguments), view
+
+
+def _injected(name: str, flow: "Flow", path: Path, attempt: int) -> Any:
+    match name:
+        case "state":
+            return flow.state
+        case "arms":
+            return arm_results(path)
+        case "ctx":
+            return Context(flow, path, attempt)
+        case "upstream":
+            upstream: dict[str, Any] = {"node": path.previous, "output": isolate(dict(path.output))}
+            if flow.cause is not None and not path.steps:
+                upstream["error"] = flow.cause
+            return upstream
+    return None
+
+
+async def _subgraph(flow: "Flow", path: Path, step: Step, attempt: int) -> dict[str, Any]:
+    graph = step.node.subgraph
+    plan = graph.plan
+    values = Values(plan.rules, path.values)
+    if plan.schema is not None:
+        defaults = plan.schema.defaults.items()
+        values.given = {key: make() for key, make in defaults if values.inherited(key) is ABSENT}
+    prefix = f"{flow.prefix}{path.call_id}#{attempt}/"
+    inner = flow.inner(plan, values, graph.fresh_state(), prefix)
+    await inner.drive()
+    if inner.scheduler.error is not None:
+        raise inner.scheduler.error
+    if flow.scheduler.plan.main:
+        flow.run.failures += inner.failures()
+    return passed_up(values, plan.taken, path.values.rules)

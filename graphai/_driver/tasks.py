@@ -1,0 +1,174 @@
+"""Task groups and timeouts: the one place that tells asyncio from trio.
+
+On asyncio these are asyncio's own tasks. They cost a quarter of anyio's, and are cancelled once,
+so that `finally: await conn.close()` completes.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+from typing import Any, Protocol, Self
+
+import anyio
+
+Job = Callable[[Any], Awaitable[None]]
+
+
+class Tasks(Protocol):
+    """Leaving the block waits for every task. Leaving it with an exception cancels them first."""
+
+    def start(self, job: Job, key: Any, context: Context) -> None:
+        """Runs `job(key)` in a new task. It may be called from any task."""
+
+    def cancel(self, key: Any) -> None: ...
+
+    def park(self, key: Any) -> Awaitable[object]:
+        """Waits for `wake(key)`."""
+
+    def wake(self, key: Any) -> None: ...
+
+    async def __aenter__(self) -> Self: ...
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None: ...
+
+
+def asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    loop = asyncio._get_running_loop()
+    # Trio's guest mode runs on an asyncio loop, but outside its tasks.
+    return loop if loop is not None and asyncio.current_task(loop) is not None else None
+
+
+def open_tasks() -> Tasks:
+    loop = asyncio_loop()
+    return _AnyioTasks() if loop is None else _AsyncioTasks(loop)
+
+
+async def within(seconds: float, work: Awaitable[Any], late: Callable[[], Exception]) -> Any:
+    """Awaits `work`, or raises `late()`. A `TimeoutError` of the work's own passes unchanged."""
+    if asyncio_loop() is None:
+        with anyio.move_on_after(seconds):
+            return await work
+        raise late()
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await work
+    except TimeoutError as error:
+        if not limit.expired():
+            raise
+        raise late() from error.__cause__
+
+
+class _AsyncioTasks:
+    __slots__ = ("cancelled", "closing", "crash", "live", "loop", "parked")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.live: dict[Any, asyncio.Task[None]] = {}
+        self.parked: dict[Any, asyncio.Future[None]] = {}
+        self.cancelled: set[Any] = set()
+        self.closing = False
+        self.crash: BaseException | None = None
+
+    def start(self, job: Job, key: Any, context: Context) -> None:
+        if not self.closing:
+            # Not `create_task`: an eager task factory would run the job inside its caller.
+            self.live[key] = asyncio.Task(self._host(job, key), loop=self.loop, context=context)
+
+    async def _host(self, job: Job, key: Any) -> None:
+        try:
+            await job(key)
+        except BaseException as error:
+            if key not in self.cancelled or not isinstance(error, asyncio.CancelledError):
+                self._crashed(error)
+        finally:
+            del self.live[key]
+
+    def _crashed(self, error: BaseException) -> None:
+        """Hands the owner what no job should let out, such as a cancellation from elsewhere."""
+        self.crash = self.crash or error
+        self._cancel_all()
+        for future in self.parked.values():
+            future.cancel()
+
+    def cancel(self, key: Any) -> None:
+        if key in self.live and key not in self.cancelled:
+            self.cancelled.add(key)
+            self.live[key].cancel()
+
+    def _cancel_all(self) -> None:
+        self.closing = True
+        for key in self.live:
+            self.cancel(key)
+
+    def park(self, key: Any) -> Awaitable[object]:
+        future = self.parked[key] = asyncio.Future(loop=self.loop)
+        if self.closing:
+            future.cancel()
+        return future
+
+    def wake(self, key: Any) -> None:
+        future = self.parked.pop(key, None)
+        if future is not None and not future.done():
+            future.set_result(None)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        if error is not None:
+            self._cancel_all()
+        interrupted = None
+        # A task that is cancelled before its first step never takes itself out of `live`.
+        while self.live and (left := [task for task in self.live.values() if not task.done()]):
+            try:
+                # An anyio scope cancels again at every turn of the loop, so the wait would spin.
+                with anyio.CancelScope(shield=self.closing):
+                    await asyncio.wait(left)
+            except asyncio.CancelledError as cancellation:
+                interrupted = cancellation
+                self._cancel_all()
+        if raised := interrupted or self.crash:
+            raise raised
+
+
+class _AnyioTasks:
+    def __init__(self) -> None:
+        self.group = anyio.create_task_group()
+        self.live: dict[Any, anyio.CancelScope] = {}
+        self.parked: dict[Any, anyio.Event] = {}
+
+    def start(self, job: Job, key: Any, context: Context) -> None:
+        self.live[key] = anyio.CancelScope()
+        context.run(self.group.start_soon, self._host, job, key)
+
+    async def _host(self, job: Job, key: Any) -> None:
+        try:
+            with self.live[key]:
+                await job(key)
+        finally:
+            del self.live[key]
+
+    def cancel(self, key: Any) -> None:
+        if key in self.live:
+            self.live[key].cancel()
+
+    def park(self, key: Any) -> Awaitable[object]:
+        event = self.parked[key] = anyio.Event()
+        return event.wait()
+
+    def wake(self, key: Any) -> None:
+        if key in self.parked:
+            self.parked.pop(key).set()
+
+    async def __aenter__(self) -> Self:
+        await self.group.__aenter__()
+        return self
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        # The owner's exception stays outside the group, which would wrap it.
+        if error is not None:
+            self.group.cancel_scope.cancel()
+        try:
+            await self.group.__aexit__(None, None, None)
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None

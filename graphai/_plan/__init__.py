@@ -1,0 +1,1 @@
+"""A graph's wiring, frozen and analysed once for all its runs."""

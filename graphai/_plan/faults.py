@@ -1,0 +1,122 @@
+"""Wiring faults, worded once for `compile` and for the run that meets them."""
+
+from collections.abc import Iterator
+
+from .._wiring import Wiring
+from ..errors import listing
+from .nesting import Kind, Nest
+from .plan import Plan
+from .topology import backward, forward, reachable
+from .vertices import Join, Map, Step, Vertex
+
+NO_START = "The graph has no start node. Mark one with @node(start=True) or set_start_node."
+NO_END = "The graph has no end node. Mark one with @node(end=True) or set_end_node."
+
+
+def dead_end(name: str) -> str:
+    return (
+        f"Node {name!r} is a dead end: it has no way out and is not an end node. Add an edge or a "
+        "join, mark it end=True, or attach it with add_branch if it is a side effect."
+    )
+
+
+def ungathered(fork: Vertex) -> str:
+    return (
+        f"No join gathers the arms that {fork.name!r} opens, so an end node would run once for "
+        f"each. Close them with add_join; if a join is meant to, give it fork={fork.name!r}."
+    )
+
+
+def nothing_to_gather(join: Join, earlier: Join) -> str:
+    return (
+        f"The join into {join.name!r} has nothing to gather, because the join into "
+        f"{earlier.name!r} has closed the map or Sends before it. Give fork= to the one that "
+        "should close them, and use add_edge where nothing needs joining."
+    )
+
+
+def too_few(join: Join, possible: int) -> str:
+    return (
+        f"The join into {join.name!r} has need={join.need}, but only {possible} "
+        f"arm{'' if possible == 1 else 's'} can arrive."
+    )
+
+
+def no_way_on(fork: Vertex, gatherers: list[Join]) -> str | None:
+    """Why `fork` cannot go straight to its join when it has no arms, if it cannot."""
+    empty = f"{fork.name!r} has no arms to run: its list is empty,"
+    if not gatherers:
+        return f"{empty} and no join gathers it. Add one with add_join, or choose a node."
+    if len(gatherers) > 1:
+        return (
+            f"{empty} and the joins into {listing(join.name for join in gatherers)} might each "
+            f"gather it. Give fork={fork.name!r} to the one that does."
+        )
+    onward = reachable(gatherers[0].out, lambda v: [] if v.is_router else forward(v))
+    if fork.is_router and fork in onward:
+        return f"{empty} and its join leads straight back to it. Choose a node that ends the loop."
+    return None
+
+
+def fatal(main: Plan) -> Iterator[str]:
+    """The faults that stop a run before its first node."""
+    for vertex in main.vertices:
+        if isinstance(vertex, Map) and not main.nest.closers(vertex, Kind.ITEM):
+            yield ungathered(vertex)
+    joins = [join for plan in main.family() for join in plan.reach.joins]
+    claimed = {v.name for plan in main.family() for v in plan.vertices if v.claimed}
+    for join in joins:
+        if join.fork is not None and join.fork not in claimed:
+            yield (
+                f"The join into {join.name!r} has fork={join.fork!r}, which opens no dynamic fork "
+                "on the way there. Name a map's source or a router."
+            )
+    yield from _joins_in_vain(main)
+    for join in main.reach.needy:
+        before = list(reachable(join.into, backward))
+        fixed = not any(v.is_router or isinstance(v, Map) for v in before)
+        # Two arms can arrive through one source only if they meet without a join.
+        fixed = fixed and all(len(v.into) < 2 or isinstance(v, Join) for v in before)
+        if fixed and (join.need or 0) > len(join.into):
+            yield too_few(join, len(join.into))
+
+
+def _joins_in_vain(plan: Plan) -> Iterator[str]:
+    """Follows the paths that every run takes, which is as far as the first choice."""
+    Place = tuple[Vertex, Nest, Join | None]
+    found: dict[str, None] = {}
+
+    def onward(place: Place) -> list[Place]:
+        vertex, nest, closer = place
+        if isinstance(vertex, Step) and (vertex.is_router or vertex.selects):
+            return []
+        if isinstance(vertex, Join):
+            if closer is not None and closer is not vertex and nest.in_vain(vertex):
+                found[nothing_to_gather(vertex, closer)] = None
+            if nest.after(vertex) is not nest:
+                nest, closer = nest.after(vertex), vertex
+        return [(way, inner, closer) for way, inner in nest.onward(vertex, 0)]
+
+    if any(isinstance(vertex, Map) for vertex in plan.vertices):
+        start: Place = plan.entry, plan.nest, None
+        for _ in reachable([start], onward):
+            pass
+    yield from found
+
+
+def advisory(wiring: Wiring, main: Plan | None, strict: bool) -> Iterator[str]:
+    """The faults that only `compile` looks for."""
+    if not wiring.end_nodes:
+        yield NO_END
+    if main is None:
+        return
+    reached = {step.name for plan in main.family() for step in plan.steps}
+    for name in wiring.nodes:
+        if name not in reached:
+            yield f"Node {name!r} is unreachable. Add an edge or a branch to it, or remove it."
+    for step in main.steps:
+        if not step.out and not step.is_end:
+            yield dead_end(step.name)
+    looping = [s.name for plan in main.family() for s in plan.steps if s in plan.reach.looping]
+    if strict and looping:
+        yield f"There is a cycle through {listing(looping)}, which strict=True forbids."

@@ -1,0 +1,156 @@
+"""Which joins a path can still arrive at, as a bitmask for each vertex.
+
+A route through a later join does not count, because whatever takes that route waits there for the
+earlier one. Join K is later than J if J leads to K without going round a loop that holds both. To
+find that, each loop is opened by cutting the edges that go round it, and what remains is searched
+for loops again.
+"""
+
+from collections.abc import Iterator
+
+from .topology import backward, components, forward, postorder, reachable
+from .vertices import Join, Step, Vertex
+
+MOVING = 1
+"""Set for a path that is not waiting at a join."""
+
+Edges = dict[Vertex, list[Vertex]]
+
+
+class Reach:
+    def __init__(self, vertices: list[Vertex]) -> None:
+        self.vertices = vertices
+        self.joins: list[Join] = []
+        self.looping: set[Vertex] = set()  # On a cycle.
+        self.routed: set[Vertex] = set()  # On a cycle with a router.
+        self._tables: dict[int, list[int]] = {}
+        self._bits = MOVING
+        self.end = self._numbered(Join("the end"))
+        for vertex in vertices:
+            if isinstance(vertex, Join):
+                self._numbered(vertex)
+        self.needy = [join for join in self.joins if join.need]
+        self._widening = {join: self._study_need(join) for join in self.needy}
+        self._order_joins()
+        self.end.earlier = ~self.end.bit
+
+    def table(self, returning: int) -> list[int]:
+        """Masks by vertex id, for paths that must wait at the ways back in `returning`."""
+        if returning not in self._tables:
+            self._tables[returning] = self._solve(returning)
+        return self._tables[returning]
+
+    def first(self, mask: int) -> Iterator[Join]:
+        """The joins in `mask` that are later than no other in it."""
+        joins = [join for join in self.joins if join.bit & mask]
+        mask = sum(join.bit for join in joins)
+        return (join for join in joins if not join.earlier & mask)
+
+    def waiting(self, join: Join, returning: int) -> int:
+        """The mask of a path that waits at `join`."""
+        if join is self.end:
+            return 0
+        ahead = self.table(returning)[join.out[0].id if join.returns else join.id]
+        return ahead & ~(join.earlier | join.bit | MOVING)
+
+    def _bit(self) -> int:
+        self._bits <<= 1
+        return self._bits
+
+    def _numbered(self, join: Join) -> Join:
+        join.bit = self._bit()
+        self.joins.append(join)
+        return join
+
+    def _study_need(self, join: Join) -> list[Vertex]:
+        join.widens = self._bit()
+        ends = [vertex for vertex in self.vertices if not vertex.out]
+        join.escapes = set(reachable(ends, backward, {join}))
+        forks = [vertex for vertex in reachable(join.into, backward, {join}) if vertex.may_fork]
+        return list(reachable(forks, backward, {join}))
+
+    def _order_joins(self) -> None:
+        levels: list[Edges] = [{vertex: vertex.out for vertex in self.vertices}]
+        for edges in levels:
+            before = dict.fromkeys(edges, 0)
+            for part in components(edges):
+                earlier = own = 0
+                for vertex in part:
+                    earlier |= before[vertex]
+                    own |= vertex.bit if isinstance(vertex, Join) else 0
+                if len(part) > 1 or part[0] in edges[part[0]]:
+                    if own:
+                        levels.append(_opened(part, edges))
+                    own |= self._note_loop(part, own)
+                for vertex in part:
+                    if isinstance(vertex, Join):
+                        vertex.earlier |= earlier
+                    for following in edges[vertex]:
+                        before[following] |= earlier | own
+
+    def _note_loop(self, loop: list[Vertex], joins: int) -> int:
+        """Gives each router in `loop` its way back, and returns the bits of those."""
+        self.looping.update(loop)
+        routers = [vertex for vertex in loop if isinstance(vertex, Step) and vertex.is_router]
+        if routers:
+            self.routed.update(loop)
+        bits = 0
+        for router in routers:
+            if router.way_back is None:
+                router.way_back = self._numbered(Join(router.name))
+                router.way_back.out, router.way_back.returns = [router], True
+            # Inner loops come last, and the innermost is the one that arms come back by.
+            router.way_back.earlier = joins
+            bits |= router.way_back.bit
+        return bits
+
+    def _solve(self, returning: int) -> list[int]:
+        masks = [MOVING | self.end.bit] * len(self.vertices)
+        order = postorder(self.vertices[:1], forward)
+        changed = len(self.joins) > 1
+        while changed:
+            changed = False
+            for vertex in order:
+                mask = masks[vertex.id]
+                for following in vertex.out:
+                    mask |= _entering(following, masks, returning)
+                if isinstance(vertex, Join):
+                    mask = mask & ~vertex.earlier | vertex.bit
+                if mask != masks[vertex.id]:
+                    masks[vertex.id], changed = mask, True
+        for join, vertices in self._widening.items():
+            for vertex in vertices:
+                masks[vertex.id] |= join.widens
+        return masks
+
+
+def _entering(vertex: Vertex, masks: list[int], returning: int) -> int:
+    back = vertex.way_back if isinstance(vertex, Step) else None
+    if back is not None and back.bit & returning:
+        return masks[vertex.id] & ~back.earlier | back.bit
+    return masks[vertex.id]
+
+
+def _opened(loop: list[Vertex], edges: Edges) -> Edges:
+    """`loop` without the edges that go round it.
+
+    With one way in, those are the edges to it. A router that sends a path back into one arm of a
+    fork makes several ways in, some of them joins, and its own edge is then the one to cut.
+    """
+    members = set(loop)
+    inner = [(source, to) for source in loop for to in edges[source] if to in members]
+    entries = {each for each in loop if each.id == 0 or not members.issuperset(each.into)}
+    entering = [(source, to) for source, to in inner if to in entries]
+    to_steps = [(source, to) for source, to in entering if not isinstance(to, Join)]
+    cut = set(
+        (entering if len(entries) == 1 and to_steps else [])
+        or [(source, to) for source, to in to_steps if source.is_router]
+        or to_steps
+        or [(s, to) for s, to in inner if s.is_router and not members.issuperset(s.out)]
+        or entering
+    )
+    opened: Edges = {vertex: [] for vertex in loop}
+    for source, to in inner:
+        if (source, to) not in cut:
+            opened[source].append(to)
+    return opened

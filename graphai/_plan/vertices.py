@@ -1,0 +1,171 @@
+"""The places that a path can be. Steps call user code; maps and joins only steer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._options import DEFAULT_FORK, ForkOptions
+from .._records import Send
+from .._values.layers import NOTHING, Values
+from .._values.schema import Schema, fields_of
+from .._wiring import BranchSpec, JoinSpec, MapSpec
+from ..errors import GraphError, MissingInputError, listing, suggestion
+from ..nodes import Node
+
+
+class Vertex:
+    id: int
+
+    def __init__(self, name: str, options: ForkOptions = DEFAULT_FORK) -> None:
+        self.name = name
+        self.options = options
+        self.out: list[Vertex] = []
+        self.into: list[Vertex] = []
+        self.is_router = False
+        self.claimed = False  # Whether a join names this fork in `fork=`.
+
+    @property
+    def may_fork(self) -> bool:
+        return self.is_router or len(self.out) > 1
+
+
+class Map(Vertex):
+    def __init__(self, source: str, spec: MapSpec) -> None:
+        super().__init__(source, spec.options)
+        self.spec = spec
+
+    @property
+    def may_fork(self) -> bool:
+        return True
+
+
+class Join(Vertex):
+    """Named after its destination. Without a spec, it is the end or the way back to a router."""
+
+    def __init__(self, name: str, spec: JoinSpec | None = None) -> None:
+        super().__init__(name)
+        self.need = spec.need if spec else None
+        self.fork = spec.fork if spec else None
+        self.single = spec is not None and len(spec.sources) == 1
+        self.returns = False  # Whether this is the way back to a router.
+        self.bit = 0
+        self.earlier = 0  # The joins that this one is later than.
+        # For `need`: the bit of paths that may yet fork on their way here, and where a path has
+        # somewhere else to go.
+        self.widens = 0
+        self.escapes: set[Vertex] = set()
+
+
+Choice = tuple[Vertex, Send | None]
+Route = Vertex | list[Choice] | None
+"""Where a call sends its path: one way, into a fork, or along the step's own edges."""
+
+
+class Step(Vertex):
+    def __init__(self, node: Node[Any], options: ForkOptions, schema: Schema | None) -> None:
+        super().__init__(node.name, options)
+        self.node = node
+        self.fn = node.fn
+        self.bind = node.signature.bind
+        self.schema = schema
+        self.state_schema: Schema | None = None
+        self.is_router = node.is_router
+        self.is_end = False
+        self.selects = False  # Whether this is an `add_parallel`'s `select`, not a node.
+        self.choices: dict[str, Vertex] = {}
+        self.way_back: Join | None = None
+        self.branches: list[tuple[BranchSpec, Any]] = []
+        self.bare = False  # Whether a call needs nothing but its plain arguments.
+
+    def missing(self, key: str, values: Values) -> MissingInputError:
+        known = values.visible()
+        hint = ""
+        if key in values.rules.reducers:
+            hint = " If nothing may have been added to it, give the parameter a default."
+        elif values.sealed:
+            hint = " An arm started by a Send sees only its payload."
+        elif values.parent is not None:
+            hint = " Arms do not see each other: if another writes it, use add_join before this."
+        return MissingInputError(
+            f"Node {self.name!r} needs {key!r}, but neither the input nor a node before it "
+            f"provides that.{suggestion(key, known)}{hint} Keys here: {listing(known)}.",
+            node=self.name,
+            key=key,
+        )
+
+    def read(self, output: Any) -> tuple[Mapping[str, Any], Route]:
+        """Checks what a call returned, and parts the writes from the choice."""
+        route: Route = None
+        if self.is_router:
+            output, route = self._routed(output)
+        elif self.selects:
+            return NOTHING, self._selected(output)
+        elif type(output) is not dict:
+            output = self._writes(output)
+        if self.schema is not None:
+            self.schema.check_keys(output, f"The output of node {self.name!r}")
+        return output, route
+
+    def _writes(self, output: Any) -> Mapping[str, Any]:
+        if output is None or isinstance(output, Mapping):
+            return output or NOTHING
+        if self.schema and not self.schema.is_dict and isinstance(output, self.schema.cls):
+            return fields_of(output) or NOTHING
+        routes = isinstance(output, str | list | Send)
+        raise GraphError(
+            f"Node {self.name!r} returned a {type(output).__name__}. Return a dict of writes, such "
+            f"as {{'result': value}}, or None.{' To choose a node, use @router.' if routes else ''}"
+        )
+
+    def _routed(self, output: Any) -> tuple[Mapping[str, Any], Route]:
+        if not isinstance(output, dict):
+            if isinstance(output, list | tuple):
+                return NOTHING, [self._arm(each) for each in output]
+            return NOTHING, self._one(output)
+        writes = output.copy()
+        choice, choices = writes.pop("choice", None), writes.pop("choices", None)
+        if choices is None:
+            return writes, self._one(choice)
+        if choice is not None or not isinstance(choices, list | tuple):
+            raise GraphError(
+                f"Router {self.name!r} must return a name as 'choice' or a list as 'choices'."
+            )
+        return writes, [self._arm(each) for each in choices]
+
+    def _one(self, choice: Any) -> Route:
+        if type(choice) is str and choice in self.choices:
+            return self.choices[choice]
+        if choice is None and self.is_end:
+            return None
+        if choice is None:
+            raise GraphError(
+                f"Router {self.name!r} made no choice. Return {{'choice': name}} or "
+                f"{{'choices': [...]}}. It may choose {listing(self.choices)}."
+            )
+        return [self._arm(choice)] if isinstance(choice, Send) else self._way(choice)
+
+    def _selected(self, output: Any) -> list[Choice]:
+        if not isinstance(output, list | tuple | set | frozenset):
+            raise GraphError(f"{self.name!r} must return a list of names, not {output!r}.")
+        chosen = set(map(self._way, output))
+        return [(way, None) for way in self.out if way in chosen]
+
+    def _arm(self, choice: Any) -> Choice:
+        if not isinstance(choice, Send):
+            return self._way(choice), None
+        way = self._way(choice.node)
+        if type(choice.payload) is not dict and fields_of(choice.payload) is None:
+            raise GraphError(
+                f"Router {self.name!r} sent a {type(choice.payload).__name__} to {way.name!r}. A "
+                "Send's payload is a dict of that node's arguments."
+            )
+        return (way.out[0] if isinstance(way, Join) else way), choice
+
+    def _way(self, choice: Any) -> Vertex:
+        name = choice.name if isinstance(choice, Node) else choice
+        if isinstance(name, str) and name in self.choices:
+            return self.choices[name]
+        raise GraphError(
+            f"{self.name!r} chose {name!r}, but has no edge to such a node."
+            f"{suggestion(name, self.choices)} It may choose {listing(self.choices)}; "
+            "add_edge allows more."
+        )

@@ -1,0 +1,46 @@
+"""What a run returns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._records import ArmResult
+from ._values.schema import Schema
+from ._values.writes import Write, conflict
+from .errors import BranchError, GraphError
+
+
+class Result(dict[str, Any]):
+    """A run's final values. A key in conflict is not among them: reading it raises."""
+
+    run_id: str
+    branch_errors: list[BranchError]
+    """Under `graph.background()`, this list may still grow after the run."""
+    failures: list[ArmResult]
+    """The arms whose failure was collected, in arm order."""
+    _scratch: dict[str, Any]
+    _schema: Any = None
+    _conflicts: Mapping[str, list[Write]] = {}
+
+    @property
+    def conflicts(self) -> dict[str, list[Any]]:
+        """For each key that arms disagree about, their values in arm order."""
+        return {key: [w.value for w in writes] for key, writes in self._conflicts.items()}
+
+    @property
+    def state(self) -> Any:
+        """The run's scratch dict or, with a schema, the final values as an instance of it."""
+        if self._schema is None:
+            return self._scratch
+        schema = Schema(self._schema)
+        try:
+            return schema.instance(schema.read(self))
+        except KeyError as error:
+            raise GraphError(
+                f"The run ended with no value for {schema.cls.__name__}'s field {error}."
+            ) from None
+
+    def __missing__(self, key: str) -> Any:
+        raise conflict(key, self._conflicts[key])
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self or key in self._conflicts else default

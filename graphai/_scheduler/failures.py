@@ -1,0 +1,59 @@
+"""Which arm a failure ends, and which join hears of it."""
+
+from .._plan.nesting import Kind
+from .._plan.reach import Reach
+from .._plan.vertices import Join, Vertex
+from ..errors import AllArmsFailedError
+from .arms import result_of
+from .joins import in_arm_order
+from .tree import Fork, Path
+
+
+def mask_at(path: Path, at: Vertex, reach: Reach) -> int:
+    """The joins that `path` could have gone on to."""
+    if at is reach.end:
+        return reach.end.bit
+    return path.reach[at.out[0].id if isinstance(at, Join) else at.id] & ~path.spent
+
+
+def catcher(path: Path, at: Vertex, reach: Reach) -> Path | None:
+    """The innermost arm around `path` whose fork collects failures."""
+    for arm in path.lineage():
+        fork = arm.fork
+        if fork is None or arm.first is None or (fork.dynamic and arm.nest.left_at(at)):
+            continue
+        if fork.vertex.options.on_error != "raise":
+            return arm
+        if reach.needy:
+            mask = mask_at(path, at, reach)
+            if any(join.need and join.bit & mask for join in _gatherers(arm)):
+                return arm
+    return None
+
+
+def _gatherers(arm: Path) -> list[Join]:
+    if arm.fork is None or arm.first is None:
+        return []
+    if arm.fork.dynamic:
+        return arm.nest.gatherers
+    return arm.nest.arm(arm.fork.vertex, arm.first, Kind.STATIC).gatherers
+
+
+def next_join(arm: Path, mask: int, reach: Reach) -> Join:
+    """Where a failed arm waits to be reported. If nothing else comes there, it moves on."""
+    own = mask & sum(join.bit for join in _gatherers(arm))
+    if not own:
+        barred = (j for j in reach.joins if j.need or (j.returns and not j.bit & arm.returning))
+        own = mask & ~sum(join.bit for join in barred)
+    return next(reach.first(own), reach.end)
+
+
+def all_failed(fork: Fork) -> AllArmsFailedError:
+    results = [result_of(arm, {}, arm) for arm in sorted(fork.failures, key=in_arm_order)]
+    error = AllArmsFailedError(
+        f"Every arm of the fork at {fork.vertex.name!r} failed ({len(results)} in all), the first "
+        f"with {results[0].error!r}. Use on_error='settle' to go on to the join regardless.",
+        failures=results,
+    )
+    error.__cause__ = results[0].error
+    return error

@@ -1,0 +1,96 @@
+"""The scheduler's books: who can still arrive where, and who holds a slot of `max_parallel`."""
+
+from .._plan.plan import Plan
+from .._plan.vertices import Join
+from .arms import unopened
+from .tree import Fork, Path, Scope, is_direct
+
+
+class Ledger:
+    __slots__ = ("changed", "freed", "orders", "plan")
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.orders: list[Path] = []  # Paths to start, wake or cancel. The driver empties it.
+        self.changed: list[Scope] = []  # Scopes in which a join may have become ready.
+        self.freed: list[Fork] = []  # Forks that may have a slot to give.
+
+    def count(self, scope: Scope | None, mask: int, change: int) -> None:
+        while scope is not None:
+            counts = scope.counts
+            total = counts[mask] = counts.get(mask, 0) + change
+            if not total:
+                del counts[mask]
+                if scope.meetings and scope not in self.changed:
+                    self.changed.append(scope)
+            scope = scope.parent
+
+    def remask(self, path: Path, mask: int) -> None:
+        if path.scope is not None:
+            self.count(path.scope, mask, 1)
+            self.count(path.scope, path.mask, -1)
+        path.mask = mask
+
+    def forget(self, scope: Scope, paths: list[Path]) -> None:
+        """Stops counting `paths`, which are in `scope`."""
+        masks: dict[int, int] = {}
+        for path in paths:
+            masks[path.mask] = masks.get(path.mask, 0) - 1
+        for mask, change in masks.items():
+            self.count(scope, mask, change)
+
+    def drop(self, top: Path) -> None:
+        """Cancels `top` and all below it, and takes them off the books."""
+        for path in top.subtree():
+            if (fork := path.child) is not None:
+                for way, count in unopened(fork):
+                    self.count(path.scope, fork.reach[way.id], -count)
+                fork.opened, fork.queue = fork.width, None
+            else:
+                if isinstance(path.at, Join) and path.scope is not None:
+                    _leave_meeting(path, path.scope)
+                self.count(path.scope, path.mask, -1)
+            if path.running:
+                self.orders.append(path)
+            path.running, path.mask = False, 0
+            if path.status == "succeeded":
+                path.status = "cancelled"
+
+    def acquire(self, path: Path) -> bool:
+        """Gives `path` a slot in each fork above it where it has none, or queues it."""
+        idle = path
+        while not idle.busy and (fork := idle.fork) is not None:
+            if fork.free <= 0 and idle.first is not None:
+                fork.enqueue(path)
+                return False
+            idle = fork.parent
+        while not path.busy and (fork := path.fork) is not None:
+            path.busy = True
+            fork.active += 1
+            fork.free -= path.first is not None
+            path = fork.parent
+        return True
+
+    def release(self, path: Path) -> None:
+        """Takes back the slot of `path`, and of each path above it that this leaves idle."""
+        while path.busy and (fork := path.fork) is not None:
+            path.busy = False
+            fork.active -= 1
+            fork.free += path.first is not None
+            if fork.opened < fork.width or fork.queue:
+                self.freed.append(fork)
+                return
+            if fork.active:
+                return
+            path = fork.parent
+
+
+def _leave_meeting(path: Path, scope: Scope) -> None:
+    for key, meeting in scope.meetings.items():
+        if path in meeting.paths:
+            del meeting.paths[path]
+            if meeting.join.need:
+                meeting.arrived -= path.status == "succeeded" and not is_direct(path)
+            if not meeting.paths:
+                del scope.meetings[key]
+            return

@@ -1,0 +1,371 @@
+"""The scheduler: told that a call finished or failed, it says what runs next.
+
+A driver calls `path.at` while `path.running`, reports with `record` and `advance` or with `fail`,
+and then acts on `orders`. Nothing here recurses through a run's history or iterates over a set.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._plan import faults
+from .._plan.nesting import Kind, Nest
+from .._plan.plan import Plan
+from .._plan.reach import MOVING
+from .._plan.vertices import Join, Map, Route, Step, Vertex
+from .._values.layers import Values
+from ..errors import (
+    GraphCompileError,
+    GraphError,
+    MaxStepsError,
+    add_note,
+)
+from . import arms, failures, joins
+from .ledger import Ledger
+from .tree import Fork, Meeting, Path, Scope, is_direct
+
+
+class Scheduler(Ledger):
+    __slots__ = ("done", "error", "failed_at", "failures", "root")
+
+    def __init__(self, plan: Plan, values: Values) -> None:
+        Ledger.__init__(self, plan)
+        self.done = False
+        self.error: Exception | None = None
+        self.failed_at = ""
+        self.failures: list[Path] = []  # The arms that were collected.
+        self.root = Path(values, plan.nest, plan.reach.table(0))
+        self.root.at, self.root.running, self.root.busy = plan.entry, True, True
+
+    # What a driver calls.
+
+    def record(self, path: Path, output: Any) -> Route:
+        """Writes a call's output. If this raises, the call has failed."""
+        step: Step = path.at
+        writes, route = step.read(output)
+        if not step.selects:
+            path.values.write(step.name, writes)
+            path.previous = step.name
+            path.output = output if type(output) is dict else writes
+            path.steps += 1
+            path.arrivals = None
+        return route
+
+    def advance(self, path: Path, route: Route) -> None:
+        step: Step = path.at
+        if not step.out or not (self.plan.main or path.output.get("success") is not False):
+            self._finish(path, step)
+        elif type(route) is list:
+            self._fork(path, step, route, dynamic=step.is_router)
+        elif isinstance(route, Vertex):
+            self._move(path, route)
+        elif len(step.out) == 1:
+            self._move(path, step.out[0])
+        else:
+            self._fork(path, step, [(way, None) for way in step.out], dynamic=False)
+        if self.changed or self.freed:
+            self._settle()
+
+    def fail(self, path: Path, error: Exception) -> None:
+        self._fail(path, error, path.at)
+        self._settle()
+
+    def collects(self, path: Path) -> bool:
+        """Whether the run would go on if `path` failed now."""
+        return failures.catcher(path, path.at, self.plan.reach) is not None
+
+    def rest(self, path: Path) -> None:
+        """Gives up the slot of a path that backs off or waits for an answer."""
+        self.release(path)
+        self._settle()
+
+    def abort(self) -> None:
+        """Ends the run where it stands."""
+        self.done = True
+        self.drop(self.root)
+        self.changed.clear()
+        self.freed.clear()
+
+    # Moving and forking.
+
+    def _move(self, path: Path, to: Vertex) -> None:
+        if not isinstance(to, Step):
+            if isinstance(to, Join):
+                return self._arrive(path, to)
+            assert isinstance(to, Map)
+            try:
+                items = arms.items_of(to, path.values)
+            except GraphError as error:
+                return self._fail(path, error, to)
+            return self._fork(path, to, items, dynamic=True)
+        if path.returning and to.way_back is not None and to.way_back.bit & path.returning:
+            return self._arrive(path, to.way_back)
+        path.at = to
+        if path.steps >= self.plan.max_steps and not to.selects:
+            return self._fail(path, _too_many_steps(self.plan.max_steps, to), to)
+        if to.is_end and self.plan.main and (nest := path.nest.ungathered) is not None:
+            return self._fail(path, GraphCompileError(faults.ungathered(nest.fork)), to)
+        mask = path.reach[to.id]
+        if mask != path.mask or path.spent:
+            self.remask(path, mask & ~path.spent)
+        if not path.running:
+            self._start(path)
+        return None
+
+    def _start(self, path: Path) -> None:
+        if path.busy or self.acquire(path):
+            path.running = True
+            self.orders.append(path)
+
+    def _finish(self, path: Path, step: Step) -> None:
+        if self.plan.main and not step.is_end:
+            self._fail(path, GraphCompileError(faults.dead_end(step.name)), step)
+        else:
+            self._arrive(path, self.plan.reach.end)
+
+    def _fork(self, path: Path, vertex: Vertex, ways: Sequence[Any], dynamic: bool) -> None:
+        path.at, path.running = vertex, False
+        self.count(path.scope, path.mask, -1)
+        path.mask = 0
+        if path.scope is None or path.scope.nest is not path.nest:
+            path.scope = Scope(path)
+        returning = path.returning
+        if isinstance(vertex, Step) and dynamic and vertex.way_back is not None:
+            returning |= vertex.way_back.bit
+        reach = self.plan.reach.table(returning)
+        fork = path.child = Fork(path, vertex, ways, dynamic, returning, reach)
+        for way, count in arms.unopened(fork):
+            self.count(path.scope, reach[way.id], count)
+            fork.arms -= type(way) is Join
+        if ways:
+            self.freed.append(fork)
+        else:
+            self._skip(fork)
+
+    def _skip(self, fork: Fork) -> None:
+        """Sends an empty fork straight to the join that gathers it."""
+        vertex, path = fork.vertex, fork.parent
+        kind = (
+            Kind.ITEM if isinstance(vertex, Map) else Kind.CHOICE if fork.dynamic else Kind.STATIC
+        )
+        found = path.nest.closers(vertex, kind)
+        if not found and not self.plan.main:
+            return self._stand_in(fork, self.plan.reach.end, path.nest)
+        if problem := faults.no_way_on(vertex, found):
+            return self._fail(path, GraphError(problem), vertex)
+        nests = (path.nest.arm(vertex, way, kind) for way in vertex.out)
+        nest = next(each for each in nests if found[0] in each.gatherers)
+        return self._stand_in(fork, found[0], nest if fork.dynamic else path.nest)
+
+    def _stand_in(self, fork: Fork, join: Join, nest: Nest) -> None:
+        """Has the forking node arrive at `join` in place of its arms."""
+        parent = fork.parent
+        values = Values(parent.values.rules, parent.values)
+        path = Path(values, nest, fork.reach, fork, (*parent.place, parent.steps, fork.width))
+        path.first, path.mask = join, join.bit
+        fork.members[path] = None
+        self.count(path.scope, path.mask, 1)
+        self.acquire(path)
+        self._arrive(path, join)
+
+    def _fill(self, fork: Fork) -> None:
+        while fork.free > 0 and fork.queue:
+            path = fork.queue.popleft()
+            if path.status == "succeeded" and self.acquire(path):
+                if path.running:
+                    self.orders.append(path)
+                else:
+                    self._move(path, path.at)
+        while fork.free > 0 and fork.opened < fork.width:
+            arm = arms.open_arm(fork)
+            if self.acquire(arm):
+                self._move(arm, arm.at)
+        if not fork.active and fork.parent.child is fork:
+            self.release(fork.parent)
+
+    def _settle(self) -> None:
+        """Fires every join that is ready, innermost first, and only then hands out free slots."""
+        while True:
+            if self.changed:
+                if len(self.changed) > 1:
+                    self.changed.sort(key=lambda scope: scope.nest.depth)
+                scope = self.changed.pop()
+                key = joins.next_ready(scope, self.plan.reach)
+                if key is not None:
+                    self._fire(scope, scope.meetings.pop(key))
+                    if scope.meetings and scope not in self.changed:
+                        self.changed.append(scope)
+                elif self.plan.reach.needy:
+                    self._check_needs(scope)
+            elif self.freed:
+                self._fill(self.freed.pop(0))
+            else:
+                return
+
+    # Joining.
+
+    def _arrive(self, path: Path, join: Join) -> None:
+        succeeded = path.status == "succeeded"
+        if succeeded:
+            if join.bit & path.spent:
+                path.status, join = "cancelled", self.plan.reach.end
+                succeeded = False
+            elif path.closer is not None and path.closer is not join and path.nest.in_vain(join):
+                error = GraphCompileError(faults.nothing_to_gather(join, path.closer))
+                return self._fail(path, error, join)
+        key: Join | Fork = join
+        if join.returns:
+            key = next(f for p in path.lineage() if (f := p.fork) and f.vertex is join.out[0])
+            nest = key.parent.nest
+        else:
+            nest = path.nest.after(join)
+        scope = path.scope
+        path.at, path.running = join, False
+        if succeeded and nest is path.nest and (scope is None or scope.nest is not nest):
+            return self._pass(path, join)
+        while scope is not None and scope.nest.depth > nest.depth:
+            scope = scope.parent
+        assert scope is not None
+        meeting = scope.meetings.get(key)
+        if meeting is None:
+            meeting = scope.meetings[key] = Meeting(join)
+        meeting.paths[path] = None
+        mask = self.plan.reach.waiting(join, path.returning) & ~path.spent
+        if not succeeded:
+            mask &= path.mask
+        self.count(scope, mask, 1)
+        self.count(path.scope, path.mask, -1)
+        path.scope, path.mask = scope, mask
+        if join.need:
+            meeting.arrived += succeeded and not is_direct(path)
+        if (join.need or not succeeded) and scope not in self.changed:
+            self.changed.append(scope)
+        return self.release(path)
+
+    def _pass(self, path: Path, join: Join) -> None:
+        if join is self.plan.reach.end:
+            self.done = True
+            self.orders.append(path)
+        elif join.need and join.need > 1:
+            self._fail(path, GraphError(faults.too_few(join, 1)), join)
+        else:
+            path.arrivals = path.arrivals or ()
+            self._go_on(path, join)
+
+    def _go_on(self, path: Path, join: Join) -> None:
+        if join.returns:
+            path.returning &= ~join.bit
+            path.reach = self.plan.reach.table(path.returning)
+        self._move(path, join.out[0])
+
+    def _fire(self, scope: Scope, meeting: Meeting) -> None:
+        join, reach = meeting.join, self.plan.reach
+        if join.need:
+            if meeting.arrived < join.need:
+                return self._fall_short(scope, meeting, meeting.arrived)
+            self._cut_off(scope, meeting)
+        arrivals = sorted(meeting.paths, key=joins.in_arm_order)
+        succeeded = [path for path in arrivals if path.status == "succeeded"]
+        if join is reach.end:
+            fork = self.root.child
+        elif succeeded:
+            fork = joins.meeting_fork(arrivals, join, scope)
+        else:
+            for path in arrivals:
+                self._arrive(path, failures.next_join(path, path.mask, reach))
+            return None
+        if fork is None:
+            return self._pass(arrivals[0], join)
+        path = fork.parent
+        layer = path.values
+        writes = joins.writes_of(arrivals, layer)
+        joins.detach(arrivals, fork)
+        self.forget(scope, arrivals)
+        if join is reach.end or not (fork.members or fork.broken or fork.opened < fork.width):
+            path.child = None
+            path.scope = scope.parent if scope.anchor is path else scope
+        else:
+            # The merged values get a frozen layer, as other routes may carry the same objects.
+            layer = Values(layer.rules, layer)
+            path = Path(
+                Values(layer.rules, layer), scope.nest, fork.reach, fork, succeeded[0].place
+            )
+            path.scope = scope
+            fork.members[path] = None
+        path.at, path.mask, path.arrivals = join, MOVING, (fork, arrivals)
+        self.count(path.scope, MOVING, 1)
+        joins.take_over(path, succeeded or arrivals, join)
+        try:
+            layer.absorb(writes)
+        except GraphError as error:
+            return self._fail(path, error, join)
+        return self._pass(path, join) if join is reach.end else self._go_on(path, join)
+
+    def _cut_off(self, scope: Scope, meeting: Meeting) -> None:
+        """Deals with the paths that a `need` join does not wait for."""
+        join = meeting.join
+        for path in scope.anchor.subtree():
+            if (fork := path.child) is not None:
+                while fork.opened < fork.width:
+                    fork.enqueue(arms.open_arm(fork))
+            elif not path.mask & join.bit:
+                continue
+            elif path.at in join.escapes or path.status != "succeeded":
+                path.spent |= join.bit
+                self.remask(path, path.mask & ~join.bit)
+            else:
+                self.drop(path)
+                self.release(path)
+                path.scope = scope
+                self.count(scope, path.mask, 1)
+                meeting.paths[path] = None
+
+    def _check_needs(self, scope: Scope) -> None:
+        for meeting in scope.meetings.values():
+            if meeting.join.need:
+                possible = joins.can_arrive(scope, meeting)
+                if possible is not None and possible < meeting.join.need:
+                    return self._fall_short(scope, meeting, possible)
+        return None
+
+    def _fall_short(self, scope: Scope, meeting: Meeting, possible: int) -> None:
+        paths = list(meeting.paths)
+        error = GraphError(faults.too_few(meeting.join, possible))
+        error.__cause__ = next((path.error for path in reversed(paths) if path.error), None)
+        fork = joins.meeting_fork(paths, meeting.join, scope)
+        self._fail(fork.parent if fork else paths[0], error, meeting.join)
+
+    # Failing.
+
+    def _fail(self, path: Path, error: Exception, at: Vertex) -> None:
+        reach = self.plan.reach
+        if isinstance(at, Step):
+            add_note(error, f"Raised in node {at.name!r}{arms.whereabouts(path)}.")
+        wiring = isinstance(error, GraphCompileError)
+        arm = None if wiring else failures.catcher(path, at, reach)
+        if arm is None or (fork := arm.fork) is None:
+            self.error, self.failed_at = error, at.name
+            self.abort()
+            return self.orders.append(self.root)
+        mask = failures.mask_at(path, at, reach)
+        self.drop(arm)
+        arm.status, arm.error, arm.mask, arm.child = "failed", error, mask, None
+        arm.values = Values(arm.values.rules, fork.parent.values)
+        self.count(arm.scope, mask, 1)
+        self.failures.append(arm)
+        self.orders.append(arm)
+        fork.failures.append(arm)
+        join = failures.next_join(arm, mask, reach)
+        self._arrive(arm, join)
+        if len(fork.failures) < fork.arms:
+            return None
+        if fork.vertex.options.on_error == "settle":
+            return self._stand_in(fork, join, arm.nest)
+        return self._fail(fork.parent, failures.all_failed(fork), fork.vertex)
+
+
+def _too_many_steps(limit: int, step: Step) -> MaxStepsError:
+    return MaxStepsError(
+        f"A path reached {step.name!r} after max_steps={limit} nodes. If its loop should run that "
+        "long, raise the limit with Graph(max_steps=...).",
+        max_steps=limit,
+    )

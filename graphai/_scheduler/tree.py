@@ -1,0 +1,162 @@
+"""A run's state: a tree of paths and forks, and the scopes in which paths wait for each other.
+
+Invariants:
+- A path is a leaf, or is suspended above its one open fork.
+- Each leaf, and each arm not yet opened, is counted under its mask in its scope and all above it.
+  So a join is ready exactly when no mask in its scope has its bit.
+- An arm that failed or was cancelled stays in the tree, as a leaf with no writes, until a join
+  takes it. That is how it gets into `arms`, and why a fork closes at the same join in any timing.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._plan.nesting import Nest
+from .._plan.vertices import Join, Vertex
+from .._records import Status
+from .._values.layers import NOTHING, Values
+
+UNLIMITED = 1 << 29
+
+
+class Path:
+    __slots__ = (
+        "arrivals", "at", "busy", "child", "closer", "context", "error", "first", "fork",
+        "hosted", "item",
+        "label", "mask", "nest", "output", "place", "previous", "reach", "returning", "running",
+        "scope", "spent", "status", "steps", "values",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        values: Values,
+        nest: Nest,
+        reach: list[int],
+        fork: "Fork | None" = None,
+        place: tuple[int, ...] = (),
+    ) -> None:
+        self.values = values
+        self.nest = nest
+        self.reach = reach
+        self.fork = fork
+        self.place = place  # For each fork above: the step it opened at, and the arm's index.
+        self.child: Fork | None = None
+        self.at: Any = None
+        self.running = False  # Whether the driver is to call the step it is at.
+        self.busy = False  # Whether it holds a slot in its fork.
+        self.mask = 0
+        self.hosted = False  # This and `context` are the driver's own.
+        self.context: Any = None
+        self.status: Status = "succeeded"
+        self.error: Exception | None = None
+        # What makes it an arm. A path made by a join that closed no fork has no first vertex.
+        self.first: Vertex | None = None
+        self.item: Any = None
+        self.label: str | None = None
+        self.arrivals: Any = None  # What the join just before this step gathered.
+        if fork is None:
+            self.scope: Scope | None = None
+            self.steps = 0
+            self.previous: str | None = None
+            self.output: Mapping[str, Any] = NOTHING
+            self.returning = 0  # The routers whose arms this is among, as bits of their ways back.
+            self.spent = 0  # The `need` joins that fired without it.
+            self.closer: Join | None = None  # The last join that closed a map or Sends.
+        else:
+            parent = fork.parent
+            self.scope = parent.scope
+            self.steps = parent.steps
+            self.previous = parent.previous
+            self.output = parent.output
+            self.returning = fork.returning
+            self.spent = parent.spent
+            self.closer = parent.closer
+
+    @property
+    def call_id(self) -> str:
+        """Unique in its run, and the same under any timing."""
+        place = self.place
+        forks = "".join(f"{place[i]}.{place[i + 1]}/" for i in range(0, len(place), 2))
+        return f"{forks}{self.steps}:{self.at.name}"
+
+    def lineage(self) -> Iterator["Path"]:
+        path = self
+        while path.fork is not None:
+            yield path
+            path = path.fork.parent
+        yield path
+
+    def subtree(self) -> Iterator["Path"]:
+        """This path and all below it, each before its arms."""
+        paths = [self]
+        for path in paths:
+            yield path
+            if path.child is not None:
+                paths += path.child.members
+
+
+class Fork:
+    __slots__ = (
+        "active", "arms", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
+        "queue", "reach", "repeated", "returning", "vertex", "ways", "width",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        parent: Path,
+        vertex: Vertex,
+        ways: Sequence[Any],
+        dynamic: bool,
+        returning: int,
+        reach: list[int],
+    ) -> None:
+        self.parent = parent
+        self.vertex = vertex
+        self.ways = ways  # Items for a map, and choices otherwise.
+        self.width = self.arms = len(ways)  # `arms` leaves out the forking node's place in a join.
+        self.dynamic = dynamic
+        self.returning = returning
+        self.reach = reach
+        self.opened = 0
+        self.members: dict[Path, None] = {}
+        self.broken = False  # Whether a join further up has taken one of its arms.
+        self.failures: list[Path] = []
+        self.repeated: Mapping[Vertex, int] | None = None
+        limit = vertex.options.max_parallel
+        self.free = limit if isinstance(limit, int) else 100 if limit and dynamic else UNLIMITED
+        self.active = 0
+        self.queue: deque[Path] | None = None  # Paths that wait for a slot.
+
+    def enqueue(self, path: Path) -> None:
+        self.queue = self.queue or deque()
+        self.queue.append(path)
+
+
+class Meeting:
+    """The paths that wait at one join."""
+
+    __slots__ = ("arrived", "join", "paths")
+
+    def __init__(self, join: Join) -> None:
+        self.join = join
+        self.paths: dict[Path, None] = {}
+        self.arrived = 0  # How many of them are arms that succeeded.
+
+
+class Scope:
+    """The whole run, or one arm of a dynamic fork. Made only once its path forks."""
+
+    __slots__ = ("anchor", "counts", "meetings", "nest", "parent")
+
+    def __init__(self, anchor: Path) -> None:
+        self.anchor = anchor
+        self.nest = anchor.nest
+        self.parent = anchor.scope
+        self.counts: dict[int, int] = {}
+        self.meetings: dict[Join | Fork, Meeting] = {}
+
+
+def is_direct(path: Path) -> bool:
+    """Whether `path` only stands for the forking node's own place in a join."""
+    return type(path.first) is Join

@@ -1,0 +1,72 @@
+"""What a function takes, and how its arguments are drawn from a run's values."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from .errors import GraphCompileError
+
+INJECTED = ("state", "callback", "arms", "upstream", "ctx")
+
+
+def innermost(fn: Any) -> Any:
+    """The function or callable object behind any partials."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    return fn
+
+
+def is_async(fn: Callable[..., Any]) -> bool:
+    fn = innermost(fn)
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
+def annotation(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """A parameter's annotation. It stays text if it names what the function's module lacks."""
+    from typing import get_type_hints
+
+    target = inspect.unwrap(innermost(fn))
+    scope = getattr(target, "__globals__", None) or getattr(target.__call__, "__globals__", {})
+    # One at a time, so that a name imported only for type checkers spoils no other parameter.
+    holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
+    try:
+        return get_type_hints(holder, {}, scope, include_extras=True)["hint"]
+    except NameError:
+        return parameter.annotation
+
+
+class Signature:
+    def __init__(self, name: str, fn: Callable[..., Any]) -> None:
+        everything = inspect.signature(fn).parameters.values()
+        for each in everything:
+            if each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
+                raise GraphCompileError(
+                    f"Node {name!r} has the positional-only parameter {each.name!r}, but "
+                    "parameters are filled by name. Remove the '/' from its signature."
+                )
+        # What a partial has bound is settled: a value of the same name must not replace it.
+        self.bound = frozenset(fn.keywords if isinstance(fn, partial) else ())
+        self.parameters = {
+            each.name: each
+            for each in everything
+            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+            and each.name not in self.bound
+        }
+        plain = [each for each in self.parameters.values() if each.name not in INJECTED]
+        self.required = tuple(each.name for each in plain if each.default is each.empty)
+        self.optional = tuple(each.name for each in plain if each.default is not each.empty)
+        self.injected = tuple(each for each in INJECTED if each in self.parameters)
+        self.takes_all = any(each.kind is each.VAR_KEYWORD for each in everything)
+
+    def bind(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments that are not injected. A missing one raises the mapping's `KeyError`."""
+        arguments = {}
+        for name in self.required:
+            arguments[name] = values[name]
+        for name in self.optional:
+            try:  # noqa: SIM105  (suppress costs more than the rest of a step)
+                arguments[name] = values[name]
+            except KeyError:
+                pass
+        return arguments

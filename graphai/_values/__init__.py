@@ -1,0 +1,1 @@
+"""What a path sees and writes: copies, reducers, conflicts and schemas."""

@@ -1,0 +1,55 @@
+"""Copies of dicts, lists and sets that share every other object."""
+
+from copy import copy
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+SCALARS = frozenset({str, int, float, bool, bytes, complex, type(None)})
+CONTAINERS = (dict, list, set)
+_NESTING = (*CONTAINERS, tuple)
+
+
+def isolate(value: T) -> T:
+    """A copy that no change in place can get past, at any depth and through cycles."""
+    if not isinstance(value, _NESTING):
+        return value
+    copies: dict[int, Any] = {}
+    unfinished: list[Any] = []
+    result: T = _shallow(value, copies, unfinished)
+    while unfinished:
+        fresh = unfinished.pop()
+        for key, child in list(fresh.items() if isinstance(fresh, dict) else enumerate(fresh)):
+            if isinstance(child, _NESTING):
+                fresh[key] = _shallow(child, copies, unfinished)
+    return result
+
+
+def _shallow(value: Any, copies: dict[int, Any], unfinished: list[Any]) -> Any:
+    kind = type(value)
+    if isinstance(value, tuple):
+        if not any(isinstance(child, _NESTING) for child in value):
+            return value
+        children = [
+            _shallow(child, copies, unfinished) if isinstance(child, _NESTING) else child
+            for child in value
+        ]
+        return tuple.__new__(kind, children)
+    fresh = copies.get(id(value))
+    if fresh is None:
+        fresh = copies[id(value)] = value.copy() if kind in CONTAINERS else copy(value)
+        children = value.values() if isinstance(value, dict) else value  # type: ignore[assignment]
+        if not isinstance(value, set) and not SCALARS.issuperset(map(type, children)):
+            unfinished.append(fresh)
+    return fresh
+
+
+def equal(a: Any, b: Any) -> bool:
+    try:
+        return a is b or bool(a == b)
+    except Exception:  # Arrays and data frames refuse to be one truth value.
+        return False
+
+
+def unchanged(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and equal(a, b)

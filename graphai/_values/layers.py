@@ -1,0 +1,237 @@
+"""A path's values, as a layer over those of the path that forked it.
+
+A layer is frozen while it has arms, so an arm can copy a value as late as it first takes it. The
+dict itself holds what this path owns, so taking that is a plain lookup. Everything else goes
+through `__missing__`: inherited values, contributions not yet reduced, and conflicts.
+
+A layer with a parent also logs its writes. A join hands the logs of its arms to `absorb`.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from .._records import Overwrite
+from ..errors import ConflictError
+from .isolation import equal, isolate, unchanged
+from .writes import (
+    ABSENT,
+    Echo,
+    Rules,
+    Several,
+    Write,
+    by_key,
+    concatenates,
+    conflict,
+    extends,
+    fold,
+    standing,
+)
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+_MARKED = (Overwrite, Several)
+
+
+class Values(dict[str, Any]):
+    __slots__ = ("given", "handed", "heads", "log", "parent", "rules", "sealed", "unsettled")
+
+    def __init__(
+        self,
+        rules: Rules,
+        parent: "Values | None" = None,
+        given: Mapping[str, Any] = NOTHING,
+        sealed: bool = False,
+    ) -> None:
+        self.rules = rules
+        self.parent = parent
+        self.given = given  # A map's item or a Send's payload.
+        self.sealed = sealed  # Whether the parent's values are hidden.
+        self.log: list[Write] = []
+        # For a reducer key, what is still to be reduced. For a plain key, a conflict.
+        self.unsettled: dict[str, list[Write]] = {}
+        self.heads: dict[str, Sequence[Write]] = {}  # The last writes to each plain key.
+        self.handed: dict[str, list[Any]] = {}  # Each reducer list, as it was when first taken.
+
+    @classmethod
+    def starting(
+        cls, rules: Rules, input: Mapping[str, Any], taken: Collection[str] | None
+    ) -> "Values":
+        """A run's first layer, with its own copy of the keys in `taken`, or of all if None."""
+        values = cls(rules)
+        for key, value in input.items():
+            if (taken is None or key in taken) and key not in rules.shared:
+                value = isolate(value)
+            if key in rules.reducers:
+                values.unsettled[key] = [Write(key, Overwrite(value), "the input")]
+            else:
+                values[key] = value
+        return values
+
+    def __missing__(self, key: str) -> Any:
+        fn = self.rules.reducers.get(key)
+        if key not in self.unsettled:
+            value = self._own_copy(key)
+            if value is ABSENT:
+                raise KeyError(key)
+        elif fn is None:
+            raise conflict(key, self.unsettled[key])
+        else:
+            writes = self.unsettled[key]
+            start = ABSENT if type(writes[0].value) is Overwrite else self._own_copy(key)
+            value = fold(fn, start, writes)
+            del self.unsettled[key]
+        if fn is not None and type(value) is list:
+            self.handed[key] = value.copy()
+        self[key] = value
+        return value
+
+    def _own_copy(self, key: str) -> Any:
+        value = self.inherited(key)
+        return value if key in self.rules.shared else isolate(value)
+
+    def inherited(self, key: str) -> Any:
+        """The value that this layer began with, not copied, or `ABSENT`."""
+        layer = self
+        while key not in layer.given:
+            if layer.sealed or layer.parent is None:
+                return ABSENT
+            layer = layer.parent
+            if key in layer or key in layer.unsettled:
+                return layer[key]
+        return layer.given[key]
+
+    def peek(self, key: str) -> Any:
+        """The current value, not copied, or `ABSENT`."""
+        return self[key] if key in self or key in self.unsettled else self.inherited(key)
+
+    def visible(self) -> list[str]:
+        """Every key that has a value or a conflict."""
+        layers = [self]
+        while not layers[-1].sealed and layers[-1].parent is not None:
+            layers.append(layers[-1].parent)
+        keys: dict[str, Any] = {}
+        for layer in reversed(layers):
+            keys.update({**layer.given, **layer, **layer.unsettled})
+        return list(keys)
+
+    def write(self, node: str, output: Mapping[str, Any]) -> None:
+        reducers = self.rules.reducers
+        for key, value in output.items():
+            if type(value) in _MARKED:
+                if type(value) is Several:
+                    self.absorb([self._after_heads(Write(key, w.value, w.node)) for w in value])
+                    continue
+                if key not in reducers:
+                    value = value.value
+            if key in reducers:
+                self._contribute(Write(key, value, node))
+                continue
+            if self.parent is not None:
+                if key not in self or key in self.heads or not self._as_inherited(key, value):
+                    write = self._after_heads(Write(key, value, node))
+                    self.log.append(write)
+                    self.heads[key] = (write,)
+                elif key in self.given:
+                    self.log.append(Echo(key, value, node))
+            if self.unsettled:
+                self.unsettled.pop(key, None)
+            self[key] = value
+
+    def _as_inherited(self, key: str, value: Any) -> bool:
+        return unchanged(value, self.inherited(key))
+
+    def _after_heads(self, write: Write) -> Write:
+        layer: Values | None = self
+        while layer is not None and write.key not in layer.heads:
+            layer = layer.parent
+        if layer is not None:
+            write.replaces = layer.heads[write.key]
+        return write
+
+    def _contribute(self, write: Write) -> None:
+        key, returned = write.key, write.value
+        if type(returned) is list and key in self.handed:
+            given = self.handed[key]
+            if extends(returned, self[key], given):
+                write.value, self[key] = returned[len(given) :], given
+            elif returned is self[key]:
+                # Edited in place: this path keeps it as edited, and a join gets what is new.
+                known = set(map(id, given))
+                write.value = [each for each in returned if id(each) not in known]
+                self.handed[key] = returned.copy()
+                if self.parent is not None:
+                    self.log.append(write)
+                return
+        if self.parent is not None:
+            self.log.append(write)
+        self._defer(key, [write])
+
+    def _defer(self, key: str, writes: list[Write]) -> None:
+        """Reduces nothing in an arm, or lists anywhere, until the key is taken."""
+        if key in self:
+            self.handed.pop(key, None)
+            self.unsettled[key] = [Write(key, Overwrite(self.pop(key)), "an earlier node"), *writes]
+        elif key in self.unsettled:
+            self.unsettled[key] += writes
+        else:
+            self.unsettled[key] = writes
+        if self.parent is None and not (
+            concatenates(self.rules.reducers[key]) and all(type(w.value) is list for w in writes)
+        ):
+            self[key]  # Any other reducer may raise, which should stop the run here.
+
+    def absorb(self, writes: Sequence[Write]) -> None:
+        """Merges the writes of arms, given in arm order, each once."""
+        if self.parent is not None:
+            self.log += writes
+        for key, group in by_key(writes).items():
+            if key in self.rules.reducers:
+                self._defer(key, group)
+                continue
+            if len(group) > 1:
+                group = standing(group)
+            if self.parent is not None:
+                self.heads[key] = group
+            value = group[-1].value
+            if len(group) == 1 or self.rules.last_wins or all(equal(w.value, value) for w in group):
+                self.unsettled.pop(key, None)
+                self[key] = value
+            else:
+                self.pop(key, None)
+                self.unsettled[key] = group
+
+    def route(self, base: "Values") -> list[Write]:
+        """What was logged on the way from `base` to here."""
+        if self.parent is base:
+            return self.log
+        logs = []
+        layer: Values | None = self
+        while layer is not base and layer is not None:
+            logs.append(layer.log)
+            layer = layer.parent
+        return [write for log in reversed(logs) for write in log]
+
+    def adopt(self, trial: "Values") -> None:
+        """Keeps the copies that a successful attempt took, with its changes in place."""
+        self.update(trial)
+        self.handed.update(trial.handed)
+
+    def snapshot(self, keys: Iterable[str] | None) -> "Values":
+        """A first layer for a branch, which later changes here cannot reach."""
+        found, conflicts = {}, {}
+        for key in self.visible() if keys is None else keys:
+            try:
+                if (value := self.peek(key)) is not ABSENT:
+                    found[key] = value
+            except ConflictError as error:
+                pairs = zip(error.values, error.nodes, strict=True)
+                conflicts[key] = [Write(key, value, node) for value, node in pairs]
+        values = Values.starting(self.rules, found, None)
+        values.unsettled.update(conflicts)
+        return values
+
+    def settle(self) -> dict[str, list[Write]]:
+        """Reduces all that is left, and returns the conflicts."""
+        for key in [key for key in self.unsettled if key in self.rules.reducers]:
+            self[key]
+        return self.unsettled

@@ -1,0 +1,54 @@
+"""What the logged writes of arms and subgraphs come to."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from .isolation import equal
+from .layers import Values
+from .writes import ABSENT, Echo, Rules, Several, Write, by_key, concatenates, fold
+
+
+def merged(routes: Iterable[list[Write]]) -> list[Write]:
+    """The writes of several routes, each once."""
+    return list({write: None for route in routes for write in route if type(write) is not Echo})
+
+
+def output_of(writes: list[Write], rules: Rules) -> dict[str, Any]:
+    """What `writes` come to on their own. A key that they leave in conflict is left out."""
+    alone = Values(rules)
+    alone.update({write.key: write.value for write in writes if type(write) is Echo})
+    for key, group in by_key(merged([writes])).items():
+        if key in rules.reducers and len(group) > 1 and not concatenates(rules.reducers[key]):
+            alone[key] = _reduced_alone(rules, key, group)
+        else:
+            alone.absorb(group)
+    alone.settle()
+    return dict(alone)
+
+
+def _reduced_alone(rules: Rules, key: str, writes: list[Write]) -> Any:
+    try:
+        return fold(rules.reducers[key], ABSENT, writes)
+    except Exception:  # A reducer such as `lambda all, one: [*all, one]` needs its starting value.
+        return [write.value for write in writes]
+
+
+def passed_up(inner: Values, taken: Collection[str] | None, outer: Rules) -> dict[str, Any]:
+    """The output of a subgraph whose first layer was `inner`."""
+    output: dict[str, Any] = {}
+    for key, group in by_key(merged([inner.log])).items():
+        if key in inner.rules.reducers:
+            if key not in outer.reducers:
+                output[key] = inner[key]
+            else:
+                output[key] = group[0].value if len(group) == 1 else Several(group)
+        elif key in inner.unsettled:
+            output[key] = Several(inner.unsettled[key])
+        else:
+            output[key] = value = inner[key]
+            if key in outer.reducers and type(value) is list and (taken is None or key in taken):
+                # The subgraph worked on a copy, so only equality can show that it added to it.
+                given = inner.inherited(key)
+                if type(given) is list and equal(value[: len(given)], given):
+                    output[key] = value[len(given) :]
+    return output

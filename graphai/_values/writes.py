@@ -1,0 +1,139 @@
+"""A write, and the rules that combine several to one key."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from .._records import Overwrite, Reducer, reducer
+from ..errors import ConflictError, GraphError, listing
+from .isolation import SCALARS, isolate
+
+ABSENT: Any = object()
+
+_CONCATENATE = (operator.add, operator.concat, operator.iadd, operator.iconcat, list.__add__)
+_UNITE = (operator.or_, operator.ior, dict.__or__, set.__or__, set.union)
+
+
+class Write:
+    """One key's value from one call. Identity tells whether two routes carry the same write."""
+
+    __slots__ = ("key", "node", "replaces", "value")
+
+    def __init__(self, key: str, value: Any, node: str) -> None:
+        self.key = key
+        self.value = value
+        self.node = node
+        self.replaces: Sequence[Write] = ()
+
+
+class Echo(Write):
+    """An item or payload key returned unchanged: it shows in the arm's output, but never merges."""
+
+    __slots__ = ()
+
+
+class Several(list[Write]):
+    """A subgraph's output for a key that has no single value: contributions, or a conflict."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    reducers: Mapping[str, Reducer]
+    shared: frozenset[str]
+    last_wins: bool
+    _wider: dict[str, "Rules"] = field(default_factory=dict)
+
+    def sharing(self, key: str) -> "Rules":
+        if key not in self._wider:
+            self._wider[key] = replace(self, shared=self.shared | {key}, _wider={})
+        return self._wider[key]
+
+
+def unwrap(fn: Reducer) -> Reducer:
+    return fn.fn if isinstance(fn, reducer) else fn
+
+
+def concatenates(fn: Reducer) -> bool:
+    return fn in _CONCATENATE
+
+
+def fold(fn: Reducer, start: Any, writes: Sequence[Write]) -> Any:
+    """`start`, which may be `ABSENT` and may be changed in place, with `writes` reduced into it."""
+    for position in reversed(range(len(writes))):
+        if type(writes[position].value) is Overwrite:
+            start, writes = writes[position].value.value, writes[position + 1 :]
+            if fn not in _CONCATENATE and writes:
+                start = isolate(start)
+            break
+    parts = [write.value for write in writes]
+    at_once = _at_once(fn, parts if start is ABSENT else [start, *parts])
+    if at_once is not ABSENT:
+        return at_once
+    for write in writes:
+        try:
+            start = isolate(write.value) if start is ABSENT else fn(start, write.value)
+        except Exception as error:
+            raise GraphError(
+                f"The reducer of {write.key!r} failed on the {type(write.value).__name__} that "
+                f"node {write.node!r} returned: {error!r}"
+            ) from error
+    return start
+
+
+def _at_once(fn: Reducer, parts: list[Any]) -> Any:
+    """The standard reducers copy all they have at each step, which is quadratic over a map."""
+    kind = type(parts[0])
+    if len(set(map(type, parts))) > 1:
+        return ABSENT
+    if fn in _CONCATENATE and kind in (list, tuple):
+        return kind(chain.from_iterable(parts))
+    if fn in _CONCATENATE and kind is str:
+        return "".join(parts)
+    if fn in _UNITE and kind in (dict, set):
+        united: Any = kind()
+        for part in parts:
+            united |= part
+        return united
+    return ABSENT
+
+
+def extends(returned: list[Any], held: Any, given: list[Any]) -> bool:
+    """Whether `returned` is the list `held`, first handed out as `given`, with more on its end.
+
+    Equal scalars are often one object, so they prove nothing about another list.
+    """
+    return (
+        len(returned) >= len(given)
+        and all(map(operator.is_, returned, given))
+        and (returned is held or SCALARS.isdisjoint(map(type, given)))
+    )
+
+
+def standing(writes: Sequence[Write]) -> list[Write]:
+    """Those of `writes` that no other has replaced."""
+    replaced = {earlier for write in writes for earlier in write.replaces}
+    return [write for write in writes if write not in replaced]
+
+
+def by_key(writes: Iterable[Write]) -> dict[str, list[Write]]:
+    groups: dict[str, list[Write]] = {}
+    for write in writes:
+        if write.key in groups:
+            groups[write.key].append(write)
+        else:
+            groups[write.key] = [write]
+    return groups
+
+
+def conflict(key: str, writes: Sequence[Write]) -> ConflictError:
+    nodes = [write.node for write in writes]
+    return ConflictError(
+        f"Parallel arms wrote different values to {key!r}, in {listing(dict.fromkeys(nodes))}. "
+        f"Give it a reducer, as in Graph(reducers={{{key!r}: operator.add}}), write to separate "
+        "keys, read each arm's value from `arms`, or pass on_conflict='last'.",
+        key=key,
+        nodes=nodes,
+        values=[write.value for write in writes],
+    )

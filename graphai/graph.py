@@ -1,0 +1,243 @@
+"""`Graph`: wire it once, and run it any number of times."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import Any, Literal, Self, Unpack
+
+import anyio
+
+from . import _log
+from ._driver.background import Background
+from ._driver.batch import run_many
+from ._driver.flow import Flow
+from ._driver.run import Run
+from ._driver.tasks import open_tasks
+from ._plan import faults
+from ._plan.plan import Plan, Planner, Settings
+from ._records import Reducer
+from ._result import Result
+from ._values.isolation import isolate
+from ._values.layers import Values
+from ._values.schema import Schema, fields_of
+from ._values.writes import Rules, unwrap
+from ._wiring import Wiring
+from .errors import BranchError, GraphCompileError, GraphError, check_count, check_option
+from .nodes import Node, NodeOptions
+
+__all__ = ["Graph"]
+
+
+class Graph(Wiring):
+    """Nodes and the ways between them. Its runs share nothing, so any number may overlap.
+
+    `max_steps` bounds the nodes along one path, and defaults to the node count plus 100. Nodes get
+    their own copy of every dict, list and set but those under the keys in `shared`.
+    """
+
+    def __init__(
+        self,
+        max_steps: int | None = None,
+        initial_state: dict[str, Any] | None = None,
+        *,
+        schema: type | None = None,
+        reducers: Mapping[str, Reducer] | None = None,
+        on_conflict: Literal["raise", "last"] = "raise",
+        shared: Iterable[str] = (),
+    ) -> None:
+        super().__init__()
+        check_option("on_conflict", on_conflict, ("raise", "last"))
+        self.max_steps = max_steps
+        self._schema = None if schema is None else Schema(schema)
+        reducers = {key: unwrap(fn) for key, fn in (reducers or {}).items()}
+        for key, fn in reducers.items():
+            if not callable(fn):
+                raise GraphCompileError(f"The reducer of {key!r} must be a function of two values.")
+        if self._schema is not None:
+            self._schema.check_keys(reducers, "reducers=")
+            reducers = self._schema.reducers | reducers
+            self._schema.seed(reducers)
+        shared = [shared] if isinstance(shared, str) else shared
+        self._rules = Rules(reducers, frozenset(shared), on_conflict == "last")
+        self._background = Background()
+        self._last: Result | None = None
+        self._debug = False
+        self.set_state(initial_state or {})
+
+    @property
+    def max_steps(self) -> int | None:
+        return self._max_steps
+
+    @max_steps.setter
+    def max_steps(self, limit: int | None) -> None:
+        if limit is not None:
+            check_count("max_steps", limit)
+        self._max_steps, self._plan = limit, None
+
+    # State.
+
+    @property
+    def branch_errors(self) -> list[BranchError]:
+        """Those of the run that ended last."""
+        return [] if self._last is None else self._last.branch_errors
+
+    def get_state(self) -> Any:
+        """The state of the run that ended last or, if it was set since, what runs start with."""
+        return self._state if self._last is None else self._last.state
+
+    def set_state(self, state: dict[str, Any]) -> Self:
+        """Sets what each run's `state` starts as a copy of."""
+        self._check_scratch(state)
+        self._state, self._last = dict(state), None
+        return self
+
+    def update_state(self, values: dict[str, Any]) -> Self:
+        return self.set_state(self._state | values)
+
+    def reset_state(self) -> Self:
+        return self.set_state({})
+
+    def _check_scratch(self, state: object) -> None:
+        if not isinstance(state, dict):
+            raise GraphError(f"state must be a dict, not a {type(state).__name__}.")
+        if state and self._schema is not None:
+            raise GraphError("With schema=, `state` is the values. Pass these keys as input.")
+
+    def _fresh_state(self) -> dict[str, Any]:
+        shared = self._rules.shared
+        return {k: v if k in shared else isolate(v) for k, v in self._state.items()}
+
+    # Checking.
+
+    def compile(self, strict: bool = False) -> Self:
+        """Raises one `GraphCompileError` for all wiring faults. `strict` forbids cycles too."""
+        plan, found = self._study()
+        found += faults.advisory(self, plan, strict)
+        if found:
+            raise GraphCompileError("\n".join(dict.fromkeys(found)))
+        return self
+
+    def _study(self) -> tuple[Plan | None, list[str]]:
+        if self.start_node is None:
+            return None, [faults.NO_START]
+        settings = Settings(self._rules, self._schema, self.max_steps)
+        plan = Planner(self, settings).plan(self.start_node.name)
+        found = list(faults.fatal(plan))
+        if not found:
+            self._plan, self._debug = plan, _log.enabled("debug")
+        return plan, found
+
+    def _planned(self) -> Plan:
+        if self._plan is None and (found := self._study()[1]):
+            raise GraphCompileError("\n".join(dict.fromkeys(found)))
+        plan: Plan = self._plan
+        return plan
+
+    # Running.
+
+    async def execute(
+        self,
+        input: Any,
+        callback: Any = None,
+        *,
+        state: dict[str, Any] | None = None,
+        deps: Any = None,
+    ) -> Result:
+        """Runs the graph on `input`, a dict or an instance of its schema.
+
+        A `state` dict is used as it is, which keeps it between runs. `deps` reaches nodes as
+        `ctx.deps`. A node's exception is raised as it is, once detached branches have finished.
+        """
+        plan = self._plan or self._planned()
+        if type(input) is not dict or self._schema is not None:
+            input = self._input(input)
+        if state is None:
+            state = self._fresh_state() if self._state else {}
+        else:
+            self._check_scratch(state)
+        run = Run(deps, self._background, self._debug)
+        values = Values.starting(plan.rules, input, plan.taken)
+        flow = Flow(run, plan, values, state)
+        result = Result()
+        result.run_id, result._scratch = run.id, state
+        result.branch_errors, result.failures = run.branch_errors, run.failures
+        try:
+            if plan.detaches:
+                async with open_tasks() as run.detached:
+                    await flow.drive()
+            else:
+                await flow.drive()
+        finally:
+            self._last = result
+        if flow.scheduler.error is not None:
+            raise flow.scheduler.error
+        if flow.scheduler.failures:
+            run.failures[:0] = flow.failures()
+        if values.unsettled:
+            result._conflicts = values.settle()
+            for key, writes in result._conflicts.items():
+                if key not in plan.named:
+                    message = "arms wrote different values to a key that nothing took"
+                    run.log("warning", message, writes[-1].node, key=key)
+        result.update(values)
+        if self._schema is not None:
+            result._schema = self._schema.cls
+        return result
+
+    def _input(self, input: Any) -> dict[str, Any]:
+        schema = self._schema
+        fields = fields_of(input)
+        if fields is None or not (isinstance(input, Mapping) or schema is not None):
+            wanted = "" if schema is None else f" or a {schema.cls.__name__}"
+            raise GraphError(f"The input must be a dict{wanted}, not a {type(input).__name__}.")
+        return fields if schema is None else schema.completed(fields, type(input))
+
+    def execute_sync(self, input: Any, callback: Any = None, **options: Any) -> Result:
+        """`execute`, for code that has no event loop."""
+        return anyio.run(partial(self.execute, input, callback, **options))
+
+    async def execute_many(
+        self,
+        inputs: Iterable[Any],
+        concurrency: int = 5,
+        return_exceptions: bool = False,
+        *,
+        on_progress: Callable[[int], object] | None = None,
+        deps: Any = None,
+    ) -> list[Any]:
+        """Runs the graph on each input, and returns the results in input order.
+
+        An input is drawn only when there is room for it. `on_progress` gets the number finished.
+        The first failure cancels the rest, unless `return_exceptions` puts it among the results.
+        """
+        check_count("concurrency", concurrency)
+        if isinstance(inputs, Mapping | str):
+            raise GraphError(f"execute_many takes a list of inputs, not a {type(inputs).__name__}.")
+        self._planned()
+        run = partial(self.execute, deps=deps)
+        return await run_many(run, inputs, concurrency, return_exceptions, on_progress)
+
+    def background(self) -> AbstractAsyncContextManager[None]:
+        """While this block is open, detached branches belong to it, and runs do not wait for them.
+
+        Leaving the block waits for them.
+        """
+        return self._background.open()
+
+    def as_node(self, name: str, **options: Unpack[NodeOptions]) -> Node[Any]:  # type: ignore[misc]
+        """This graph, as it is wired now, as a node that passes up only what it wrote."""
+        subgraph = Subgraph(self._planned(), self._fresh_state)
+
+        async def run(**values: Any) -> dict[str, Any]:
+            return dict(await self.execute(values))
+
+        options["name"] = name
+        node: Node[Any] = Node(run, **options)
+        node.subgraph = subgraph
+        return node
+
+
+class Subgraph:
+    def __init__(self, plan: Plan, fresh_state: Callable[[], dict[str, Any]]) -> None:
+        self.plan = plan
+        self.fresh_state = fresh_state
