@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from .errors import GraphCompileError
 
 INJECTED = ("state", "callback", "arms", "upstream", "ctx")
+
+Binder = Callable[[Callable[..., Any], Mapping[str, Any]], Any]
 
 
 def innermost(fn: Any) -> Any:
@@ -58,15 +60,28 @@ class Signature:
         self.optional = tuple(each.name for each in plain if each.default is not each.empty)
         self.injected = tuple(each for each in INJECTED if each in self.parameters)
         self.takes_all = any(each.kind is each.VAR_KEYWORD for each in everything)
+        self.bind = _binder(self.required, self.optional)
 
-    def bind(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments that are not injected. A missing one raises the mapping's `KeyError`."""
-        arguments = {}
-        for name in self.required:
-            arguments[name] = values[name]
-        for name in self.optional:
-            try:  # noqa: SIM105  (suppress costs more than the rest of a step)
-                arguments[name] = values[name]
-            except KeyError:
-                pass
-        return arguments
+
+@cache
+def _binder(required: tuple[str, ...], optional: tuple[str, ...]) -> Binder:
+    """`bind(fn, values)` calls `fn` with the arguments that are not injected.
+
+    It is compiled, as a dataclass's `__init__` is, because building a dict and unpacking it costs
+    a third of a step. Parameter names are identifiers, so they are safe as source.
+    """
+    arguments = [f"{name}=values[{name!r}]" for name in required]
+    if optional:
+        arguments.append(f"**present(values, {optional!r})")
+    bind: Binder = eval(f"lambda fn, values: fn({', '.join(arguments)})", {"present": _present})
+    return bind
+
+
+def _present(values: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    found = {}
+    for name in names:
+        try:  # noqa: SIM105  (suppress costs more than the rest of a step)
+            found[name] = values[name]
+        except KeyError:
+            pass
+    return found

@@ -71,6 +71,7 @@ class Wiring:
         self._ends: dict[str, Node[Any]] = {}
         # Keyed so that a repeat is found at once, in the order of first mention.
         self._ways: dict[str, dict[Any, Way]] = {}
+        self._pairs: dict[tuple[str, str], None] = {}
         self._joins: dict[tuple[frozenset[str], str], JoinSpec] = {}
         self._forks: dict[str, ForkOptions] = {}
         self._branches: dict[str, list[BranchSpec]] = {}
@@ -88,13 +89,7 @@ class Wiring:
     @property
     def edges(self) -> list[Edge]:
         """Each pair of nodes that an edge, join or map connects. Branches are not edges."""
-        pairs = dict.fromkeys(
-            (source, name)
-            for source, ways in self._ways.items()
-            for way in ways.values()
-            for name in destinations(way)
-        )
-        return [Edge(self.nodes[source], self.nodes[name]) for source, name in pairs]
+        return [Edge(self.nodes[source], self.nodes[name]) for source, name in self._pairs]
 
     def add_node(self, node: Node[Any]) -> Self:
         self._name(node)
@@ -115,16 +110,16 @@ class Wiring:
 
     def add_edge(self, source: Ref, destination: Ref) -> Self:
         """Runs `destination` after `source`. A second way out of a plain node makes a fork."""
-        ways, name = self._ways[self._name(source)], self._name(destination)
-        ways.setdefault(name, name)
+        source, name = self._name(source), self._name(destination)
+        self._connect(source, name, self._ways[source].get(name, name))
         return self
 
     def add_router(self, sources: Refs, router: Ref, destinations: Refs) -> Self:
         """Adds an edge from each source to `router`, and from it to each destination."""
-        name = self._name(router)
+        sources, name = self._names(sources), self._name(router)
         if not self.nodes[name].is_router:
             raise GraphCompileError(f"Node {name!r} is not a router. Decorate it with @router.")
-        for source in self._names(sources):
+        for source in sources:
             self.add_edge(source, name)
         return self.add_parallel(name, destinations)
 
@@ -144,7 +139,7 @@ class Wiring:
             if self.nodes[name].is_router:
                 raise GraphCompileError(f"Router {name!r} makes its own choices. Remove select=.")
             spec = SelectSpec(arms, Node(select, name=f"{name}.select"), options)
-            self._ways[name].setdefault((arms, select), spec)
+            self._connect(name, (arms, select), spec)
             return self
         if options != DEFAULT_FORK and self._forks.setdefault(name, options) != options:
             raise GraphCompileError(f"The fork at {name!r} already has other options.")
@@ -168,7 +163,7 @@ class Wiring:
             raise GraphCompileError(f"The map at {name!r} cannot call its item {item!r}.")
         options = ForkOptions(max_parallel, on_error).checked(name)
         spec = MapSpec(self._name(worker), over, item, options)
-        self._ways[name][spec.worker, over, item] = spec
+        self._connect(name, (spec.worker, over, item), spec)
         return self
 
     def add_join(
@@ -193,8 +188,8 @@ class Wiring:
         self._joins[frozenset(names), name] = spec
         for source in names:
             # The join takes the place of a plain edge, but not of another join.
-            ways = self._ways[source]
-            ways[spec if isinstance(ways.get(name), JoinSpec) else name] = spec
+            taken = isinstance(self._ways[source].get(name), JoinSpec)
+            self._connect(source, spec if taken else name, spec)
         return self
 
     def add_branch(
@@ -220,6 +215,10 @@ class Wiring:
         if spec not in self._branches.setdefault(name, []):
             self._branches[name].append(spec)
         return self
+
+    def _connect(self, source: str, key: Any, way: Way) -> None:
+        self._ways[source][key] = way
+        self._pairs.update({(source, name): None for name in destinations(way)})
 
     def _names(self, refs: Refs) -> tuple[str, ...]:
         several = refs if isinstance(refs, Iterable) and not isinstance(refs, str) else [refs]

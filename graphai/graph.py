@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self, Unpack, overload
 
 import anyio
 
@@ -196,6 +196,26 @@ class Graph(Wiring):
         """`execute`, for code that has no event loop."""
         return anyio.run(partial(self.execute, input, callback, **options))
 
+    @overload
+    async def execute_many(
+        self,
+        inputs: Iterable[Any],
+        concurrency: int = 5,
+        return_exceptions: Literal[False] = False,
+        *,
+        on_progress: Callable[[int], object] | None = None,
+        deps: Any = None,
+    ) -> list[Result]: ...
+    @overload
+    async def execute_many(
+        self,
+        inputs: Iterable[Any],
+        concurrency: int = 5,
+        return_exceptions: bool = False,
+        *,
+        on_progress: Callable[[int], object] | None = None,
+        deps: Any = None,
+    ) -> list[Result | Exception]: ...
     async def execute_many(
         self,
         inputs: Iterable[Any],

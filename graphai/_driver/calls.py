@@ -82,8 +82,9 @@ async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if is_async(fn):
         return await fn(*args, **kwargs)
     # A limiter of its own, because the shared one would hold a wide fork to 40 threads.
-    result = await anyio.to_thread.run_sync(
-        partial(fn, *args, **kwargs), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
+    # The list gets a wrapper's coroutine past trio, which takes that for a mistake.
+    [result] = await anyio.to_thread.run_sync(
+        lambda: [fn(*args, **kwargs)], abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
     )
     return await result if isawaitable(result) else result
 
@@ -96,7 +97,7 @@ def _prepare(
         return partial(_subgraph, flow, path, step, attempt), None
     signature, view = step.node.signature, None
     try:
-        arguments = step.bind(values)
+        arguments = step.bind(dict, values)
         if step.state_schema is not None:
             view = StateView(step.state_schema, values, path.values)
     except KeyError as missing:

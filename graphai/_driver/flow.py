@@ -65,10 +65,10 @@ class Flow:
             try:
                 if step.bare and not watched:
                     try:
-                        arguments = step.bind(path.values)
+                        work = step.bind(step.fn, path.values)
                     except KeyError as missing:
                         raise step.missing(missing.args[0], path.values) from None
-                    output = await step.fn(**arguments)
+                    output = await work
                 else:
                     output = await calls.call(self, path, step)
                 if not path.running:

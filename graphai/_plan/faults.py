@@ -61,7 +61,7 @@ def no_way_on(fork: Vertex, gatherers: list[Join]) -> str | None:
 def fatal(main: Plan) -> Iterator[str]:
     """The faults that stop a run before its first node."""
     for vertex in main.vertices:
-        if isinstance(vertex, Map) and not main.nest.closers(vertex, Kind.ITEM):
+        if isinstance(vertex, Map) and not _can_close(main, vertex):
             yield ungathered(vertex)
     joins = [join for plan in main.family() for join in plan.reach.joins]
     claimed = {v.name for plan in main.family() for v in plan.vertices if v.claimed}
@@ -81,6 +81,14 @@ def fatal(main: Plan) -> Iterator[str]:
             yield too_few(join, len(join.into))
 
 
+def _can_close(plan: Plan, vertex: Map) -> bool:
+    if plan.nest.closers(vertex, Kind.ITEM):
+        return True
+    # A join with fork= also gathers the forks inside the one it names.
+    outer = (v for v in reachable(vertex.into, backward) if v.claimed)
+    return any(plan.nest.arm(v, v.out[0], Kind.ITEM).closers(vertex, Kind.ITEM) for v in outer)
+
+
 def _joins_in_vain(plan: Plan) -> Iterator[str]:
     """Follows the paths that every run takes, which is as far as the first choice."""
     Place = tuple[Vertex, Nest, Join | None]
@@ -93,8 +101,8 @@ def _joins_in_vain(plan: Plan) -> Iterator[str]:
         if isinstance(vertex, Join):
             if closer is not None and closer is not vertex and nest.in_vain(vertex):
                 found[nothing_to_gather(vertex, closer)] = None
-            if nest.after(vertex) is not nest:
-                nest, closer = nest.after(vertex), vertex
+            if nest.after[vertex] is not nest:
+                nest, closer = nest.after[vertex], vertex
         return [(way, inner, closer) for way, inner in nest.onward(vertex, 0)]
 
     if any(isinstance(vertex, Map) for vertex in plan.vertices):

@@ -4,6 +4,7 @@ A `Nest` is the chain of dynamic forks that a path is in, with no data of any ru
 once for each plan, so every answer is worked out once.
 """
 
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import cached_property
 
@@ -17,6 +18,15 @@ class Kind(Enum):
     CHOICE = auto()  # May leave its router's fork.
     REPEATED = auto()
     ITEM = auto()  # Of a map, or a Send: a join must gather it.
+
+
+class _Memo(dict[Join, "Nest"]):
+    def __init__(self, work_out: Callable[[Join], "Nest"]) -> None:
+        self.work_out = work_out
+
+    def __missing__(self, join: Join) -> "Nest":
+        self[join] = self.work_out(join)
+        return self[join]
 
 
 class Geometry:
@@ -66,7 +76,7 @@ class Nest:
         # The innermost fork that a join must still gather.
         self.ungathered: Nest | None = self if kind is Kind.ITEM else parent and parent.ungathered
         self._children: dict[tuple[Vertex, Vertex, int], Nest] = {}
-        self._after: dict[Join, Nest] = {}
+        self.after = _Memo(self._gather)  # What is still open once a join has gathered its share.
 
     def arm(self, fork: Vertex, first: Vertex, kind: Kind) -> "Nest":
         key = fork, first, id(kind)  # An enum's own hash is a Python call.
@@ -94,12 +104,6 @@ class Nest:
             self.kind is Kind.CHOICE and bool(self._leads_back) and vertex not in self._leads_back
         )
 
-    def after(self, join: Join) -> "Nest":
-        """What is still open once `join` has gathered its share."""
-        if join not in self._after:
-            self._after[join] = self._gather(join)
-        return self._after[join]
-
     def _gather(self, join: Join) -> "Nest":
         if join.fork is not None:
             named = [n for n in self.chain() if n.fork.claimed and n.fork.name == join.fork]
@@ -125,7 +129,7 @@ class Nest:
 
     def ends_at(self, join: Join, within: "Nest") -> bool:
         """Whether this arm ends at `join`, for a path that has come to be in `within`."""
-        after = within.after(join)
+        after = within.after[join]
         if self.kind is Kind.STATIC and join.fork is not None and not join.single:
             return not self.geometry.inside(self.fork, self.first, join)
         return after.depth < self.depth
@@ -143,7 +147,7 @@ class Nest:
                 if self.ends_at(vertex, nest):
                     found[vertex] = None
                     return []
-                nest = nest.after(vertex)
+                nest = nest.after[vertex]
             return nest.onward(vertex, self.depth)
 
         for _ in reachable([(self.first, self)], onward):

@@ -13,7 +13,7 @@ from ..nodes import Node
 from .nesting import Geometry, Kind, Nest
 from .reach import Reach
 from .topology import reachable
-from .vertices import Join, Map, Step, Vertex
+from .vertices import Choice, Join, Map, Step, Vertex
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,11 @@ class Planner:
                 target.into.append(source)
                 if isinstance(source, Step):
                     source.choices.setdefault(destinations(way)[0], target)
+            if isinstance(source, Step):
+                arms: list[Choice] = [(way, None) for way in source.out]
+                source.onward = arms if len(arms) > 1 else next(iter(source.out), None)
+                source.on_side = not main
+                source.trusting = main and not (source.is_router or source.selects or source.schema)
         claimed = {each.fork for each in made.values() if isinstance(each, Join)}
         for each in made.values():
             each.claimed = each.name in claimed and (each.is_router or isinstance(each, Map))

@@ -46,19 +46,12 @@ class Reach:
         mask = sum(join.bit for join in joins)
         return (join for join in joins if not join.earlier & mask)
 
-    def waiting(self, join: Join, returning: int) -> int:
-        """The mask of a path that waits at `join`."""
-        if join is self.end:
-            return 0
-        ahead = self.table(returning)[join.out[0].id if join.returns else join.id]
-        return ahead & ~(join.earlier | join.bit | MOVING)
-
     def _bit(self) -> int:
         self._bits <<= 1
         return self._bits
 
     def _numbered(self, join: Join) -> Join:
-        join.bit = self._bit()
+        join.bit, join.waiting = self._bit(), len(self.vertices) + len(self.joins)
         self.joins.append(join)
         return join
 
@@ -121,6 +114,9 @@ class Reach:
         for join, vertices in self._widening.items():
             for vertex in vertices:
                 masks[vertex.id] |= join.widens
+        for join in self.joins:
+            ahead = masks[(join.out[0] if join.returns else join).id] if join.out else 0
+            masks.append(ahead & ~(join.earlier | join.bit | MOVING))
         return masks
 
 

@@ -48,6 +48,7 @@ class Join(Vertex):
         self.single = spec is not None and len(spec.sources) == 1
         self.returns = False  # Whether this is the way back to a router.
         self.bit = 0
+        self.waiting = 0  # Where a reach table has the mask of a path that waits here.
         self.earlier = 0  # The joins that this one is later than.
         # For `need`: the bit of paths that may yet fork on their way here, and where a path has
         # somewhere else to go.
@@ -57,7 +58,14 @@ class Join(Vertex):
 
 Choice = tuple[Vertex, Send | None]
 Route = Vertex | list[Choice] | None
-"""Where a call sends its path: one way, into a fork, or along the step's own edges."""
+"""Where a call sends its path: one way, into a fork, or nowhere."""
+
+
+def spelled_out(output: Any) -> dict[str, Any]:
+    """A router's output as a dict, whichever way it was returned."""
+    if isinstance(output, Mapping):
+        return dict(output)
+    return {"choices" if isinstance(output, list | tuple) else "choice": output}
 
 
 class Step(Vertex):
@@ -74,6 +82,9 @@ class Step(Vertex):
         self.choices: dict[str, Vertex] = {}
         self.way_back: Join | None = None
         self.branches: list[tuple[BranchSpec, Any]] = []
+        self.onward: Route = None  # Where it leads, unless the call decides that.
+        self.on_side = False  # Whether it is in a branch pipeline.
+        self.trusting = False  # Whether any dict is a valid output, and all of it writes.
         self.bare = False  # Whether a call needs nothing but its plain arguments.
 
     def missing(self, key: str, values: Values) -> MissingInputError:
@@ -94,15 +105,23 @@ class Step(Vertex):
 
     def read(self, output: Any) -> tuple[Mapping[str, Any], Route]:
         """Checks what a call returned, and parts the writes from the choice."""
-        route: Route = None
+        route = self.onward
         if self.is_router:
-            output, route = self._routed(output)
+            if type(output) is not dict:
+                output = spelled_out(output)
+            output = output.copy()
+            choice = output.pop("choice", None)
+            route = self.choices.get(choice) if type(choice) is str else None
+            if route is None or "choices" in output:
+                route = self._chosen(choice, output.pop("choices", None))
         elif self.selects:
             return NOTHING, self._selected(output)
         elif type(output) is not dict:
             output = self._writes(output)
         if self.schema is not None:
             self.schema.check_keys(output, f"The output of node {self.name!r}")
+        if self.on_side and output.get("success") is False:
+            route = None
         return output, route
 
     def _writes(self, output: Any) -> Mapping[str, Any]:
@@ -116,26 +135,15 @@ class Step(Vertex):
             f"as {{'result': value}}, or None.{' To choose a node, use @router.' if routes else ''}"
         )
 
-    def _routed(self, output: Any) -> tuple[Mapping[str, Any], Route]:
-        if not isinstance(output, dict):
-            if isinstance(output, list | tuple):
-                return NOTHING, [self._arm(each) for each in output]
-            return NOTHING, self._one(output)
-        writes = output.copy()
-        choice, choices = writes.pop("choice", None), writes.pop("choices", None)
-        if choices is None:
-            return writes, self._one(choice)
-        if choice is not None or not isinstance(choices, list | tuple):
-            raise GraphError(
-                f"Router {self.name!r} must return a name as 'choice' or a list as 'choices'."
-            )
-        return writes, [self._arm(each) for each in choices]
-
-    def _one(self, choice: Any) -> Route:
-        if type(choice) is str and choice in self.choices:
-            return self.choices[choice]
-        if choice is None and self.is_end:
+    def _chosen(self, choice: Any, choices: Any) -> Route:
+        if not self.out:
             return None
+        if choices is not None:
+            if choice is not None or not isinstance(choices, list | tuple):
+                raise GraphError(
+                    f"Router {self.name!r} must return a name as 'choice' or a list as 'choices'."
+                )
+            return [self._arm(each) for each in choices]
         if choice is None:
             raise GraphError(
                 f"Router {self.name!r} made no choice. Return {{'choice': name}} or "

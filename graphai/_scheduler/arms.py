@@ -1,11 +1,11 @@
 """Opening a fork's arms, and reporting how they ended."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._plan.nesting import Kind
-from .._plan.vertices import Map, Vertex
+from .._plan.vertices import Map
 from .._records import ArmResult
 from .._values.isolation import isolate
 from .._values.layers import Values
@@ -33,11 +33,16 @@ def items_of(vertex: Map, values: Values) -> Sequence[Any]:
     return items
 
 
-def unopened(fork: Fork) -> Iterable[tuple[Vertex, int]]:
-    """The first vertices of the arms that are still to open, and how many start at each."""
-    if isinstance(fork.vertex, Map):
-        return [(fork.vertex.out[0], fork.width - fork.opened)] if fork.opened < fork.width else []
-    return [(way, 1) for way, _ in fork.ways[fork.opened :]]
+def unopened(fork: Fork) -> dict[int, int]:
+    """How many of the arms that are still to open will start under each mask."""
+    left = fork.width - fork.opened
+    if type(fork.vertex) is Map:
+        return {fork.reach[fork.vertex.out[0].id]: left} if left else {}
+    counts: dict[int, int] = {}
+    for way, _ in fork.ways[fork.opened :]:
+        mask = fork.reach[way.id]
+        counts[mask] = counts.get(mask, 0) + 1
+    return counts
 
 
 def open_arm(fork: Fork) -> Path:

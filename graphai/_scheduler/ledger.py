@@ -21,15 +21,14 @@ class Ledger:
             total = counts[mask] = counts.get(mask, 0) + change
             if not total:
                 del counts[mask]
-                if scope.meetings and scope not in self.changed:
+                if scope.meetings:
                     self.changed.append(scope)
             scope = scope.parent
 
-    def remask(self, path: Path, mask: int) -> None:
-        if path.scope is not None:
-            self.count(path.scope, mask, 1)
-            self.count(path.scope, path.mask, -1)
-        path.mask = mask
+    def recount(self, path: Path, scope: Scope, mask: int) -> None:
+        self.count(scope, mask, 1)
+        self.count(path.scope, path.mask, -1)
+        path.scope, path.mask = scope, mask
 
     def forget(self, scope: Scope, paths: list[Path]) -> None:
         """Stops counting `paths`, which are in `scope`."""
@@ -43,8 +42,8 @@ class Ledger:
         """Cancels `top` and all below it, and takes them off the books."""
         for path in top.subtree():
             if (fork := path.child) is not None:
-                for way, count in unopened(fork):
-                    self.count(path.scope, fork.reach[way.id], -count)
+                for mask, count in unopened(fork).items():
+                    self.count(path.scope, mask, -count)
                 fork.opened, fork.queue = fork.width, None
             else:
                 if isinstance(path.at, Join) and path.scope is not None:

@@ -4,7 +4,7 @@ A driver calls `path.at` while `path.running`, reports with `record` and `advanc
 and then acts on `orders`. Nothing here recurses through a run's history or iterates over a set.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._plan import faults
@@ -41,27 +41,35 @@ class Scheduler(Ledger):
     def record(self, path: Path, output: Any) -> Route:
         """Writes a call's output. If this raises, the call has failed."""
         step: Step = path.at
-        writes, route = step.read(output)
-        if not step.selects:
-            path.values.write(step.name, writes)
-            path.previous = step.name
-            path.output = output if type(output) is dict else writes
-            path.steps += 1
-            path.arrivals = None
+        if step.trusting and type(output) is dict:
+            writes: Mapping[str, Any] = output
+            route = step.onward
+        else:
+            writes, route = step.read(output)
+            if step.selects:
+                return route
+            if type(output) is not dict:
+                output = writes
+        path.values.write(step.name, writes)
+        path.previous = step.name
+        path.output = output
+        path.steps += 1
+        path.arrivals = None
         return route
 
     def advance(self, path: Path, route: Route) -> None:
-        step: Step = path.at
-        if not step.out or not (self.plan.main or path.output.get("success") is not False):
-            self._finish(path, step)
-        elif type(route) is list:
-            self._fork(path, step, route, dynamic=step.is_router)
-        elif isinstance(route, Vertex):
+        if type(route) is Step:
+            self._enter(path, route)
+        elif type(route) is Join:
+            self._arrive(path, route)
+        elif isinstance(route, list):
+            self._fork(path, path.at, route, path.at.is_router)
+        elif route is not None:
             self._move(path, route)
-        elif len(step.out) == 1:
-            self._move(path, step.out[0])
+        elif path.at.is_end or not self.plan.main:
+            self._arrive(path, self.plan.reach.end)
         else:
-            self._fork(path, step, [(way, None) for way in step.out], dynamic=False)
+            self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
         if self.changed or self.freed:
             self._settle()
 
@@ -88,15 +96,18 @@ class Scheduler(Ledger):
     # Moving and forking.
 
     def _move(self, path: Path, to: Vertex) -> None:
-        if not isinstance(to, Step):
-            if isinstance(to, Join):
-                return self._arrive(path, to)
-            assert isinstance(to, Map)
-            try:
-                items = arms.items_of(to, path.values)
-            except GraphError as error:
-                return self._fail(path, error, to)
-            return self._fork(path, to, items, dynamic=True)
+        if type(to) is Step:
+            return self._enter(path, to)
+        if type(to) is Join:
+            return self._arrive(path, to)
+        assert isinstance(to, Map)
+        try:
+            items = arms.items_of(to, path.values)
+        except GraphError as error:
+            return self._fail(path, error, to)
+        return self._fork(path, to, items, True)
+
+    def _enter(self, path: Path, to: Step) -> None:
         if path.returning and to.way_back is not None and to.way_back.bit & path.returning:
             return self._arrive(path, to.way_back)
         path.at = to
@@ -104,23 +115,12 @@ class Scheduler(Ledger):
             return self._fail(path, _too_many_steps(self.plan.max_steps, to), to)
         if to.is_end and self.plan.main and (nest := path.nest.ungathered) is not None:
             return self._fail(path, GraphCompileError(faults.ungathered(nest.fork)), to)
-        mask = path.reach[to.id]
-        if mask != path.mask or path.spent:
-            self.remask(path, mask & ~path.spent)
-        if not path.running:
-            self._start(path)
-        return None
-
-    def _start(self, path: Path) -> None:
-        if path.busy or self.acquire(path):
+        if path.scope is not None and (path.reach[to.id] != path.mask or path.spent):
+            self.recount(path, path.scope, path.reach[to.id] & ~path.spent)
+        if not path.running and (path.busy or self.acquire(path)):
             path.running = True
             self.orders.append(path)
-
-    def _finish(self, path: Path, step: Step) -> None:
-        if self.plan.main and not step.is_end:
-            self._fail(path, GraphCompileError(faults.dead_end(step.name)), step)
-        else:
-            self._arrive(path, self.plan.reach.end)
+        return None
 
     def _fork(self, path: Path, vertex: Vertex, ways: Sequence[Any], dynamic: bool) -> None:
         path.at, path.running = vertex, False
@@ -129,13 +129,12 @@ class Scheduler(Ledger):
         if path.scope is None or path.scope.nest is not path.nest:
             path.scope = Scope(path)
         returning = path.returning
-        if isinstance(vertex, Step) and dynamic and vertex.way_back is not None:
+        if dynamic and type(vertex) is Step and vertex.way_back is not None:
             returning |= vertex.way_back.bit
-        reach = self.plan.reach.table(returning)
+        reach = path.reach if returning == path.returning else self.plan.reach.table(returning)
         fork = path.child = Fork(path, vertex, ways, dynamic, returning, reach)
-        for way, count in arms.unopened(fork):
-            self.count(path.scope, reach[way.id], count)
-            fork.arms -= type(way) is Join
+        for mask, count in arms.unopened(fork).items():
+            self.count(path.scope, mask, count)
         if ways:
             self.freed.append(fork)
         else:
@@ -192,7 +191,7 @@ class Scheduler(Ledger):
                 key = joins.next_ready(scope, self.plan.reach)
                 if key is not None:
                     self._fire(scope, scope.meetings.pop(key))
-                    if scope.meetings and scope not in self.changed:
+                    if scope.meetings:
                         self.changed.append(scope)
                 elif self.plan.reach.needy:
                     self._check_needs(scope)
@@ -217,7 +216,7 @@ class Scheduler(Ledger):
             key = next(f for p in path.lineage() if (f := p.fork) and f.vertex is join.out[0])
             nest = key.parent.nest
         else:
-            nest = path.nest.after(join)
+            nest = path.nest.after[join]
         scope = path.scope
         path.at, path.running = join, False
         if succeeded and nest is path.nest and (scope is None or scope.nest is not nest):
@@ -229,15 +228,11 @@ class Scheduler(Ledger):
         if meeting is None:
             meeting = scope.meetings[key] = Meeting(join)
         meeting.paths[path] = None
-        mask = self.plan.reach.waiting(join, path.returning) & ~path.spent
-        if not succeeded:
-            mask &= path.mask
-        self.count(scope, mask, 1)
-        self.count(path.scope, path.mask, -1)
-        path.scope, path.mask = scope, mask
-        if join.need:
+        self.recount(path, scope, path.reach[join.waiting] & (~path.spent if succeeded else path.mask))
+        if nest is not path.nest:  # A large map keeps no more of each arm than the join needs.
+            path.values.close()
+        if join.need or not succeeded:
             meeting.arrived += succeeded and not is_direct(path)
-        if (join.need or not succeeded) and scope not in self.changed:
             self.changed.append(scope)
         return self.release(path)
 
@@ -311,7 +306,7 @@ class Scheduler(Ledger):
                 continue
             elif path.at in join.escapes or path.status != "succeeded":
                 path.spent |= join.bit
-                self.remask(path, path.mask & ~join.bit)
+                self.recount(path, path.scope or scope, path.mask & ~join.bit)
             else:
                 self.drop(path)
                 self.release(path)
@@ -356,7 +351,7 @@ class Scheduler(Ledger):
         fork.failures.append(arm)
         join = failures.next_join(arm, mask, reach)
         self._arrive(arm, join)
-        if len(fork.failures) < fork.arms:
+        if len(fork.failures) < fork.width - fork.direct:
             return None
         if fork.vertex.options.on_error == "settle":
             return self._stand_in(fork, join, arm.nest)

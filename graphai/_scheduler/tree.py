@@ -98,7 +98,7 @@ class Path:
 
 class Fork:
     __slots__ = (
-        "active", "arms", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
+        "active", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
         "queue", "reach", "repeated", "returning", "vertex", "ways", "width",
     )  # fmt: skip
 
@@ -114,7 +114,7 @@ class Fork:
         self.parent = parent
         self.vertex = vertex
         self.ways = ways  # Items for a map, and choices otherwise.
-        self.width = self.arms = len(ways)  # `arms` leaves out the forking node's place in a join.
+        self.width = len(ways)
         self.dynamic = dynamic
         self.returning = returning
         self.reach = reach
@@ -127,6 +127,13 @@ class Fork:
         self.free = limit if isinstance(limit, int) else 100 if limit and dynamic else UNLIMITED
         self.active = 0
         self.queue: deque[Path] | None = None  # Paths that wait for a slot.
+
+    @property
+    def direct(self) -> int:
+        """How many of its ways are the forking node's own place in a join, and so not arms."""
+        if self.dynamic and not self.vertex.is_router:
+            return 0
+        return sum(self.ways.count((way, None)) for way in self.vertex.out if type(way) is Join)
 
     def enqueue(self, path: Path) -> None:
         self.queue = self.queue or deque()

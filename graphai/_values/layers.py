@@ -29,7 +29,7 @@ from .writes import (
 )
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
-_MARKED = (Overwrite, Several)
+_MARKED = frozenset({Overwrite, Several})
 
 
 class Values(dict[str, Any]):
@@ -210,6 +210,12 @@ class Values(dict[str, Any]):
             logs.append(layer.log)
             layer = layer.parent
         return [write for log in reversed(logs) for write in log]
+
+    def close(self) -> None:
+        """Forgets all but the log."""
+        self.clear()
+        self.given = NOTHING
+        self.unsettled = self.heads = self.handed = NOTHING  # type: ignore[assignment]
 
     def adopt(self, trial: "Values") -> None:
         """Keeps the copies that a successful attempt took, with its changes in place."""
