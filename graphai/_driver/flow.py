@@ -85,8 +85,10 @@ class Flow:
             if scheduler.orders and path.running:
                 self.dispatch(path)
         if path is not scheduler.root:
-            path.hosted, path.context = False, copy_context()
-            self.dispatch(path)
+            path.hosted = False
+            path.context = copy_context()
+            if scheduler.orders:
+                self.dispatch(path)
 
     async def _failed(self, path: Path, step: Step, error: Exception) -> None:
         scheduler = self.scheduler

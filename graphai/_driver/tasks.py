@@ -72,7 +72,8 @@ class _AsyncioTasks:
     def start(self, job: Job, key: Any, context: Context) -> None:
         if not self.closing:
             # Not `create_task`: an eager task factory would run the job inside its caller.
-            self.live[key] = asyncio.Task(self._host(job, key), loop=self.loop, context=context)
+            host = self._host(job, key)
+            self.live[key] = asyncio.Task(host, loop=self.loop, name="graphai", context=context)
 
     async def _host(self, job: Job, key: Any) -> None:
         try:

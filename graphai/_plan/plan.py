@@ -33,6 +33,7 @@ class Plan:
         self.schema = planner.settings.schema
         self.max_steps = planner.settings.max_steps or len(planner.wiring.nodes) + 100
         self.reach = Reach(vertices)
+        self.masks = self.reach.table(0)
         self.geometry = Geometry(self.reach)
         self.nest = Nest(self.geometry, None, self.entry, self.entry, Kind.STATIC)
 

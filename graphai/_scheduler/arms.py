@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._plan.nesting import Kind
-from .._plan.vertices import Map
-from .._records import ArmResult
+from .._plan.vertices import Map, Vertex
+from .._records import ArmResult, Send
 from .._values.isolation import isolate
 from .._values.layers import Values
 from .._values.outputs import output_of
@@ -25,7 +25,7 @@ def items_of(vertex: Map, values: Values) -> Sequence[Any]:
             f"The map at {vertex.name!r} goes over {key!r}, which has no value."
             f"{suggestion(key, known)} Keys here: {listing(known)}."
         )
-    if not isinstance(items, Sequence) or isinstance(items, str | bytes | bytearray):
+    if not isinstance(items, Sequence) or isinstance(items, (str, bytes, bytearray)):
         raise GraphError(
             f"The map at {vertex.name!r} needs a list under {key!r}, but that is a "
             f"{type(items).__name__}."
@@ -45,43 +45,52 @@ def unopened(fork: Fork) -> dict[int, int]:
     return counts
 
 
-def open_arm(fork: Fork) -> Path:
-    """Makes the next arm. It is already counted, under the mask of its first vertex."""
-    parent, vertex, index = fork.parent, fork.vertex, fork.opened
-    fork.opened += 1
-    base, nest, item, label = parent.values, parent.nest, None, None
-    if isinstance(vertex, Map):
-        first, item, spec = vertex.out[0], fork.ways[index], vertex.spec
-        values = Values(base.rules.sharing(spec.over), base, {spec.item: item, "index": index})
-        nest = nest.arm(vertex, first, Kind.ITEM)
-    else:
-        first, send = fork.ways[index]
-        if send is not None:
-            item, label = send.payload, send.label
-            values = Values(base.rules, base, fields_of(item) or {}, sealed=True)
-            nest = nest.arm(vertex, first, Kind.ITEM)
+def open_arms(fork: Fork, count: int) -> list[Path]:
+    """Makes up to `count` more arms. Each is already counted, under its first vertex's mask."""
+    vertex, base, nest = fork.vertex, fork.parent.values, fork.parent.nest
+    ways, reach, rules, start = fork.ways, fork.reach, base.rules, fork.opened
+    fork.opened = stop = start + count if start + count < fork.width else fork.width
+    opened = []
+    if type(vertex) is Map:
+        if fork.alike is None:
+            fork.alike = rules.sharing(vertex.spec.over), nest.arm(vertex, vertex.out[0], Kind.ITEM)
+        rules, nest = fork.alike
+        for index in range(start, stop):
+            values = Values(rules, base, {vertex.spec.item: ways[index], "index": index})
+            opened.append(Path(values, nest, reach, nest.first, fork, index))
+        return opened
+    for index in range(start, stop):
+        first, send = ways[index]
+        if send is None:
+            values = Values(rules, base)
         else:
-            values = Values(base.rules, base)
-            if fork.dynamic:
-                fork.repeated = fork.repeated or Counter(way for way, _ in fork.ways)
-                kind = Kind.REPEATED if fork.repeated[first] > 1 else Kind.CHOICE
-                nest = nest.arm(vertex, first, kind)
-    arm = Path(values, nest, fork.reach, fork, (*parent.place, parent.steps, index))
-    arm.at = arm.first = first
-    arm.item, arm.label, arm.mask = item, label, fork.reach[first.id]
-    fork.members[arm] = None
-    return arm
+            values = Values(rules, base, fields_of(send.payload) or {}, sealed=True)
+        inner = nest.arm(vertex, first, _kind(fork, first, send)) if fork.dynamic else nest
+        opened.append(Path(values, inner, reach, first, fork, index))
+    return opened
 
 
-def label_of(arm: Path) -> str:
-    if arm.label is not None:
-        return arm.label
+def _kind(fork: Fork, first: Vertex, send: Send | None) -> Kind:
+    if send is not None:
+        return Kind.ITEM
+    fork.repeated = fork.repeated or Counter(way for way, _ in fork.ways)
+    return Kind.REPEATED if fork.repeated[first] > 1 else Kind.CHOICE
+
+
+def _item_and_label(arm: Path) -> tuple[Any, str]:
+    index, item = arm.place[-1], None
+    if arm.fork is not None and arm.first is not None:
+        item = arm.fork.ways[index]
+        if not isinstance(arm.fork.vertex, Map):
+            send = item[1]
+            item = send and send.payload
+            if send and send.label is not None:
+                return item, send.label
     for key in ("name", "label"):
-        item = arm.item
         label = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
         if label is not None and not callable(label):
-            return str(label)
-    return str(arm.place[-1])
+            return item, str(label)
+    return item, str(index)
 
 
 def whereabouts(path: Path) -> str:
@@ -95,9 +104,8 @@ def result_of(arm: Path, output: dict[str, Any], ending: Path) -> ArmResult:
     while first is not None and isinstance(first, Map):
         first = first.out[0]
     name = first.name if first else ending.previous or ""
-    return ArmResult(
-        name, arm.place[-1], arm.item, label_of(arm), ending.status, output, ending.error
-    )
+    item, label = _item_and_label(arm)
+    return ArmResult(name, arm.place[-1], item, label, ending.status, output, ending.error)
 
 
 def arm_results(path: Path) -> list[ArmResult]:
@@ -111,7 +119,7 @@ def arm_results(path: Path) -> list[ArmResult]:
     groups: dict[Path, list[Path]] = {}
     for arrival in arrivals:
         arm = _reported_as(arrival, fork)
-        if arm is not arrival or not is_direct(arrival):
+        if not is_direct(arm):
             groups.setdefault(arm, []).append(arrival)
     results = []
     for arm, paths in groups.items():

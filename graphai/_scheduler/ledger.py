@@ -18,8 +18,11 @@ class Ledger:
     def count(self, scope: Scope | None, mask: int, change: int) -> None:
         while scope is not None:
             counts = scope.counts
-            total = counts[mask] = counts.get(mask, 0) + change
-            if not total:
+            if mask not in counts:
+                counts[mask] = change
+            elif total := counts[mask] + change:
+                counts[mask] = total
+            else:
                 del counts[mask]
                 if scope.meetings:
                     self.changed.append(scope)
@@ -63,10 +66,11 @@ class Ledger:
                 fork.enqueue(path)
                 return False
             idle = fork.parent
-        while not path.busy and (fork := path.fork) is not None:
+        while path is not idle and (fork := path.fork) is not None:
             path.busy = True
             fork.active += 1
-            fork.free -= path.first is not None
+            if path.first is not None:
+                fork.free -= 1
             path = fork.parent
         return True
 
@@ -75,7 +79,8 @@ class Ledger:
         while path.busy and (fork := path.fork) is not None:
             path.busy = False
             fork.active -= 1
-            fork.free += path.first is not None
+            if path.first is not None:
+                fork.free += 1
             if fork.opened < fork.width or fork.queue:
                 self.freed.append(fork)
                 return

@@ -33,8 +33,8 @@ class Scheduler(Ledger):
         self.error: Exception | None = None
         self.failed_at = ""
         self.failures: list[Path] = []  # The arms that were collected.
-        self.root = Path(values, plan.nest, plan.reach.table(0))
-        self.root.at, self.root.running, self.root.busy = plan.entry, True, True
+        self.root = root = Path(values, plan.nest, plan.masks, plan.entry)
+        root.running = root.busy = True
 
     # What a driver calls.
 
@@ -62,9 +62,9 @@ class Scheduler(Ledger):
             self._enter(path, route)
         elif type(route) is Join:
             self._arrive(path, route)
-        elif isinstance(route, list):
+        elif type(route) is list:
             self._fork(path, path.at, route, path.at.is_router)
-        elif route is not None:
+        elif isinstance(route, Map):
             self._move(path, route)
         elif path.at.is_end or not self.plan.main:
             self._arrive(path, self.plan.reach.end)
@@ -159,9 +159,8 @@ class Scheduler(Ledger):
         """Has the forking node arrive at `join` in place of its arms."""
         parent = fork.parent
         values = Values(parent.values.rules, parent.values)
-        path = Path(values, nest, fork.reach, fork, (*parent.place, parent.steps, fork.width))
+        path = Path(values, nest, fork.reach, fork.vertex, fork, fork.width)
         path.first, path.mask = join, join.bit
-        fork.members[path] = None
         self.count(path.scope, path.mask, 1)
         self.acquire(path)
         self._arrive(path, join)
@@ -174,10 +173,10 @@ class Scheduler(Ledger):
                     self.orders.append(path)
                 else:
                     self._move(path, path.at)
-        while fork.free > 0 and fork.opened < fork.width:
-            arm = arms.open_arm(fork)
-            if self.acquire(arm):
-                self._move(arm, arm.at)
+        if fork.free > 0 and fork.opened < fork.width:
+            for arm in arms.open_arms(fork, fork.free):
+                if arm.status == "succeeded" and self.acquire(arm):
+                    self._move(arm, arm.at)
         if not fork.active and fork.parent.child is fork:
             self.release(fork.parent)
 
@@ -281,11 +280,8 @@ class Scheduler(Ledger):
         else:
             # The merged values get a frozen layer, as other routes may carry the same objects.
             layer = Values(layer.rules, layer)
-            path = Path(
-                Values(layer.rules, layer), scope.nest, fork.reach, fork, succeeded[0].place
-            )
-            path.scope = scope
-            fork.members[path] = None
+            path = Path(Values(layer.rules, layer), scope.nest, fork.reach, join.out[0], fork)
+            path.first, path.place, path.scope = None, succeeded[0].place, scope
         path.at, path.mask, path.arrivals = join, MOVING, (fork, arrivals)
         self.count(path.scope, MOVING, 1)
         joins.take_over(path, succeeded or arrivals, join)
@@ -300,8 +296,8 @@ class Scheduler(Ledger):
         join = meeting.join
         for path in scope.anchor.subtree():
             if (fork := path.child) is not None:
-                while fork.opened < fork.width:
-                    fork.enqueue(arms.open_arm(fork))
+                for arm in arms.open_arms(fork, fork.width):
+                    fork.enqueue(arm)
             elif not path.mask & join.bit:
                 continue
             elif path.at in join.escapes or path.status != "succeeded":

@@ -16,6 +16,7 @@ from .._plan.nesting import Nest
 from .._plan.vertices import Join, Vertex
 from .._records import Status
 from .._values.layers import NOTHING, Values
+from .._values.writes import Rules
 
 UNLIMITED = 1 << 29
 
@@ -23,8 +24,7 @@ UNLIMITED = 1 << 29
 class Path:
     __slots__ = (
         "arrivals", "at", "busy", "child", "closer", "context", "error", "first", "fork",
-        "hosted", "item",
-        "label", "mask", "nest", "output", "place", "previous", "reach", "returning", "running",
+        "hosted", "mask", "nest", "output", "place", "previous", "reach", "returning", "running",
         "scope", "spent", "status", "steps", "values",
     )  # fmt: skip
 
@@ -33,29 +33,29 @@ class Path:
         values: Values,
         nest: Nest,
         reach: list[int],
+        at: Any,
         fork: "Fork | None" = None,
-        place: tuple[int, ...] = (),
+        index: int = 0,
     ) -> None:
         self.values = values
         self.nest = nest
         self.reach = reach
         self.fork = fork
-        self.place = place  # For each fork above: the step it opened at, and the arm's index.
         self.child: Fork | None = None
-        self.at: Any = None
+        self.at = at
         self.running = False  # Whether the driver is to call the step it is at.
         self.busy = False  # Whether it holds a slot in its fork.
-        self.mask = 0
         self.hosted = False  # This and `context` are the driver's own.
         self.context: Any = None
         self.status: Status = "succeeded"
         self.error: Exception | None = None
-        # What makes it an arm. A path made by a join that closed no fork has no first vertex.
-        self.first: Vertex | None = None
-        self.item: Any = None
-        self.label: str | None = None
+        # Where it began. A path that a join made without closing a fork is no arm, and has None.
+        self.first: Vertex | None = at
         self.arrivals: Any = None  # What the join just before this step gathered.
+        self.mask = reach[at.id]
         if fork is None:
+            # For each fork above it: the step that it opened at, and the arm's index.
+            self.place: tuple[int, ...] = ()
             self.scope: Scope | None = None
             self.steps = 0
             self.previous: str | None = None
@@ -65,6 +65,8 @@ class Path:
             self.closer: Join | None = None  # The last join that closed a map or Sends.
         else:
             parent = fork.parent
+            fork.members[self] = None
+            self.place = fork.place + (index,)  # noqa: RUF005  (twice as fast as unpacking)
             self.scope = parent.scope
             self.steps = parent.steps
             self.previous = parent.previous
@@ -98,8 +100,8 @@ class Path:
 
 class Fork:
     __slots__ = (
-        "active", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
-        "queue", "reach", "repeated", "returning", "vertex", "ways", "width",
+        "active", "alike", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
+        "place", "queue", "reach", "repeated", "returning", "vertex", "ways", "width",
     )  # fmt: skip
 
     def __init__(
@@ -112,6 +114,7 @@ class Fork:
         reach: list[int],
     ) -> None:
         self.parent = parent
+        self.place = (*parent.place, parent.steps)
         self.vertex = vertex
         self.ways = ways  # Items for a map, and choices otherwise.
         self.width = len(ways)
@@ -122,9 +125,10 @@ class Fork:
         self.members: dict[Path, None] = {}
         self.broken = False  # Whether a join further up has taken one of its arms.
         self.failures: list[Path] = []
+        self.alike: tuple[Rules, Nest] | None = None  # What all arms of a map have in common.
         self.repeated: Mapping[Vertex, int] | None = None
         limit = vertex.options.max_parallel
-        self.free = limit if isinstance(limit, int) else 100 if limit and dynamic else UNLIMITED
+        self.free = (100 if dynamic else UNLIMITED) if limit is ... else limit or UNLIMITED
         self.active = 0
         self.queue: deque[Path] | None = None  # Paths that wait for a slot.
 

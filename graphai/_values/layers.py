@@ -13,7 +13,7 @@ from typing import Any
 
 from .._records import Overwrite
 from ..errors import ConflictError
-from .isolation import equal, isolate, unchanged
+from .isolation import SCALARS, equal, isolate, unchanged
 from .writes import (
     ABSENT,
     Echo,
@@ -59,8 +59,8 @@ class Values(dict[str, Any]):
         """A run's first layer, with its own copy of the keys in `taken`, or of all if None."""
         values = cls(rules)
         for key, value in input.items():
-            if (taken is None or key in taken) and key not in rules.shared:
-                value = isolate(value)
+            if type(value) not in SCALARS and (taken is None or key in taken):
+                value = value if key in rules.shared else isolate(value)
             if key in rules.reducers:
                 values.unsettled[key] = [Write(key, Overwrite(value), "the input")]
             else:
@@ -68,26 +68,30 @@ class Values(dict[str, Any]):
         return values
 
     def __missing__(self, key: str) -> Any:
-        fn = self.rules.reducers.get(key)
+        rules = self.rules
         if key not in self.unsettled:
-            value = self._own_copy(key)
+            value = self.given[key] if key in self.given else self.inherited(key)
             if value is ABSENT:
                 raise KeyError(key)
-        elif fn is None:
-            raise conflict(key, self.unsettled[key])
+            if type(value) not in SCALARS and key not in rules.shared:
+                value = isolate(value)
+        elif key in rules.reducers:
+            value = self._reduced(key)
         else:
-            writes = self.unsettled[key]
-            start = ABSENT if type(writes[0].value) is Overwrite else self._own_copy(key)
-            value = fold(fn, start, writes)
-            del self.unsettled[key]
-        if fn is not None and type(value) is list:
+            raise conflict(key, self.unsettled[key])
+        if type(value) is list and key in rules.reducers:
             self.handed[key] = value.copy()
         self[key] = value
         return value
 
-    def _own_copy(self, key: str) -> Any:
-        value = self.inherited(key)
-        return value if key in self.rules.shared else isolate(value)
+    def _reduced(self, key: str) -> Any:
+        writes, start = self.unsettled[key], ABSENT
+        if type(writes[0].value) is not Overwrite:
+            start = self.inherited(key)
+            start = start if key in self.rules.shared else isolate(start)
+        value = fold(self.rules.reducers[key], start, writes)
+        del self.unsettled[key]
+        return value
 
     def inherited(self, key: str) -> Any:
         """The value that this layer began with, not copied, or `ABSENT`."""
@@ -116,7 +120,8 @@ class Values(dict[str, Any]):
 
     def write(self, node: str, output: Mapping[str, Any]) -> None:
         reducers = self.rules.reducers
-        for key, value in output.items():
+        for key in output:
+            value = output[key]
             if type(value) in _MARKED:
                 if type(value) is Several:
                     self.absorb([self._after_heads(Write(key, w.value, w.node)) for w in value])
