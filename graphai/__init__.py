@@ -1,10 +1,12 @@
 """Async graphs for agent code: forks into joins, routers, maps and side branches."""
 
 from ._driver.context import Context
+from ._driver.stream import Stream
 from ._fence import fence
 from ._options import Retry
-from ._records import ArmResult, Overwrite, Send, reducer
+from ._records import ArmOnly, ArmResult, Overwrite, Send, reducer
 from ._result import Result
+from .callback import Callback
 from .errors import (
     AllArmsFailedError,
     BranchError,
@@ -20,8 +22,10 @@ from .nodes import Node, node, router
 
 __all__ = [
     "AllArmsFailedError",
+    "ArmOnly",
     "ArmResult",
     "BranchError",
+    "Callback",
     "ConflictError",
     "Context",
     "Graph",
@@ -35,6 +39,7 @@ __all__ = [
     "Result",
     "Retry",
     "Send",
+    "Stream",
     "fence",
     "node",
     "reducer",

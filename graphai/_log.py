@@ -2,11 +2,14 @@
 
 import os
 import sys
+from types import TracebackType
 from typing import Any
 
 from .errors import check_option
+from .events import Event, NodeFinished, NodeStarted
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
+_PLUMBING = ("graphai", "anyio", "trio", "outcome")
 
 
 def _asked_for() -> str:
@@ -49,5 +52,19 @@ def log(level: str, message: str, error: BaseException | None = None, **fields: 
         from traceback import format_exception
 
         # As text, because renderers that are given the exception print its frames' locals.
-        fields["exception"] = "".join(format_exception(error)).rstrip()
+        fields["exception"] = "".join(format_exception(None, error, _from_user(error))).rstrip()
     getattr(logger(**fields), level)(message)
+
+
+def _from_user(error: BaseException) -> TracebackType | None:
+    """The traceback, less the frames that only lead up to the node."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__name__", "graphai").split(".")[0] in _PLUMBING:
+        trace = trace.tb_next
+    return trace
+
+
+def debug_listener(event: Event) -> None:
+    if isinstance(event, NodeStarted | NodeFinished):
+        message = "node started" if isinstance(event, NodeStarted) else "node finished"
+        log("debug", message, run_id=event.run_id, node=event.node, call_id=event.call_id)

@@ -25,6 +25,13 @@ class Overwrite:
 
 
 @dataclass(frozen=True, slots=True)
+class ArmOnly:
+    """Returned under a key, it shows in the arm's `output` at the join, and is never a value."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
 class reducer:
     """Declares a field's reducer: `Annotated[list[str], reducer(fn)]`."""
 

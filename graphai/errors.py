@@ -55,6 +55,14 @@ class AllArmsFailedError(GraphError):
     failures: list[Any]
 
 
+class ClosedCallbackError(GraphError, RuntimeError):
+    """A token was sent to a callback that is closed."""
+
+
+class MissingExtraError(GraphError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
 class BranchError(GraphError):
     """A side pipeline failed at `node`. These are listed in `branch_errors`, not raised."""
 

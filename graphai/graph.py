@@ -3,29 +3,38 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, Literal, Self, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 import anyio
 
 from . import _log
+from ._driver import execution
 from ._driver.background import Background
 from ._driver.batch import run_many
-from ._driver.flow import Flow
 from ._driver.run import Run
-from ._driver.tasks import open_tasks
+from ._driver.stream import Stream
 from ._plan import faults
 from ._plan.plan import Plan, Planner, Settings
 from ._records import Reducer
 from ._result import Result
 from ._values.isolation import isolate
-from ._values.layers import Values
 from ._values.schema import Schema, fields_of
 from ._values.writes import Rules, unwrap
 from ._wiring import Wiring
+from .callback import Callback
 from .errors import BranchError, GraphCompileError, GraphError, check_count, check_option
+from .events import Listener
 from .nodes import Node, NodeOptions
 
 __all__ = ["Graph"]
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of `execute`."""
+
+    state: dict[str, Any] | None
+    deps: Any
+    on_event: Listener | None
 
 
 class Graph(Wiring):
@@ -61,7 +70,9 @@ class Graph(Wiring):
         self._rules = Rules(reducers, frozenset(shared), on_conflict == "last")
         self._background = Background()
         self._last: Result | None = None
-        self._debug = False
+        self._debug: Listener | None = None
+        self._listeners: dict[object, Listener] = {}
+        self._callback_class: Callable[[], Any] | None = None
         self.set_state(initial_state or {})
 
     @property
@@ -107,6 +118,23 @@ class Graph(Wiring):
         shared = self._rules.shared
         return {k: v if k in shared else isolate(v) for k, v in self._state.items()}
 
+    # Watching.
+
+    def listen(self, listener: Listener) -> Callable[[], object]:
+        """Calls `listener` with each event of every later run. Returns a function that stops it."""
+        key = object()
+        self._listeners[key] = listener
+        return partial(self._listeners.pop, key, None)
+
+    def get_callback(self) -> Any:
+        """A new callback, of the class given to `set_callback`."""
+        return (self._callback_class or Callback)()
+
+    def set_callback(self, callback_class: Callable[[], Any]) -> Self:
+        """Sets what `get_callback` makes, and what a run that is given no callback gets."""
+        self._callback_class = callback_class
+        return self
+
     # Checking.
 
     def compile(self, strict: bool = False) -> Self:
@@ -124,7 +152,8 @@ class Graph(Wiring):
         plan = Planner(self, settings).plan(self.start_node.name)
         found = list(faults.fatal(plan))
         if not found:
-            self._plan, self._debug = plan, _log.enabled("debug")
+            self._plan = plan
+            self._debug = _log.debug_listener if _log.enabled("debug") else None
         return plan, found
 
     def _planned(self) -> Plan:
@@ -142,47 +171,44 @@ class Graph(Wiring):
         *,
         state: dict[str, Any] | None = None,
         deps: Any = None,
+        on_event: Listener | None = None,
     ) -> Result:
         """Runs the graph on `input`, a dict or an instance of its schema.
 
         A `state` dict is used as it is, which keeps it between runs. `deps` reaches nodes as
         `ctx.deps`. A node's exception is raised as it is, once detached branches have finished.
+        `callback` is closed however the run ends.
         """
-        plan = self._plan or self._planned()
-        if type(input) is not dict or self._schema is not None:
-            input = self._input(input)
-        if state is None:
-            state = self._fresh_state() if self._state else {}
-        else:
-            self._check_scratch(state)
-        run = Run(deps, self._background, self._debug)
-        values = Values.starting(plan.rules, input, plan.taken)
-        flow = Flow(run, plan, values, state)
-        result = Result()
-        result.run_id, result._scratch = run.id, state
-        result.branch_errors, result.failures = run.branch_errors, run.failures
+        run, result = Run(deps, self._background), Result()
+        if callback is None and self._callback_class is not None:
+            callback = self._callback_class()
         try:
-            if plan.detaches:
-                async with open_tasks() as run.detached:
-                    await flow.drive()
+            plan = self._plan or self._planned()
+            if type(input) is not dict or self._schema is not None:
+                input = self._input(input)
+            if state is None:
+                state = self._fresh_state() if self._state else {}
             else:
-                await flow.drive()
+                self._check_scratch(state)
+            if self._listeners or self._debug or on_event:
+                run.listen([*self._listeners.values(), self._debug, on_event])
+            run.callback = callback
+            result.run_id, result._scratch = run.id, state
+            result.branch_errors, result.failures = run.branch_errors, run.failures
+            try:
+                await execution.execute(run, plan, input, result)
+            finally:
+                self._last = result
+            return result
         finally:
-            self._last = result
-        if flow.scheduler.error is not None:
-            raise flow.scheduler.error
-        if flow.scheduler.failures:
-            run.failures[:0] = flow.failures()
-        if values.unsettled:
-            result._conflicts = values.settle()
-            for key, writes in result._conflicts.items():
-                if key not in plan.named:
-                    message = "arms wrote different values to a key that nothing took"
-                    run.log("warning", message, writes[-1].node, key=key)
-        result.update(values)
-        if self._schema is not None:
-            result._schema = self._schema.cls
-        return result
+            run.over = True
+            if callback is not None:
+                await execution.close(callback)
+
+    def stream(self, input: Any, callback: Any = None, **options: Unpack[RunOptions]) -> Stream:
+        """`async with graph.stream(input) as run`, then `async for event in run`."""
+        on_event = options.pop("on_event", None)
+        return Stream(partial(self.execute, input, callback, **options), on_event)
 
     def _input(self, input: Any) -> dict[str, Any]:
         schema = self._schema
@@ -192,7 +218,9 @@ class Graph(Wiring):
             raise GraphError(f"The input must be a dict{wanted}, not a {type(input).__name__}.")
         return fields if schema is None else schema.completed(fields, type(input))
 
-    def execute_sync(self, input: Any, callback: Any = None, **options: Any) -> Result:
+    def execute_sync(
+        self, input: Any, callback: Any = None, **options: Unpack[RunOptions]
+    ) -> Result:
         """`execute`, for code that has no event loop."""
         return anyio.run(partial(self.execute, input, callback, **options))
 

@@ -127,7 +127,7 @@ class Node(Generic[F]):
         """Runs this node alone, with its retries and timeout, and returns its output."""
         from ._alone import call_alone
 
-        return await call_alone(self, input, state=state)
+        return await call_alone(self, input, callback, state)
 
 
 @overload

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._plan.plan import Plan
 from .._plan.vertices import Step
-from .._scheduler.tree import Path
+from .._scheduler.tree import Path, spelled
 from .._values.isolation import isolate
 from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
+from ..events import BranchFailed
 from .tasks import open_tasks
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
     for position, (spec, plan) in enumerate(step.branches):
         if spec.on == ("error" if error is None else "success"):
             continue
-        branch = _Branch(flow, step, spec)
+        branch = _Branch(flow, path, step, spec, error)
         try:
             branch.prepare(path, plan, position, error)
         except Exception as problem:
@@ -42,7 +43,11 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
 
 
 class _Branch:
-    def __init__(self, flow: "Flow", source: Step, spec: BranchSpec) -> None:
+    def __init__(
+        self, flow: "Flow", path: Path, source: Step, spec: BranchSpec, error: Exception | None
+    ) -> None:
+        steps = path.steps - (error is None)  # A call that succeeded is already counted.
+        self.call_id = f"{flow.prefix}{spelled(path.place)}{steps}:{source.name}"
         self.flow = flow
         self.source = source.name
         self.spec = spec
@@ -57,7 +62,7 @@ class _Branch:
         keys = plan.read
         if keys is not None and plan.schema is not None and self.spec.condition is not None:
             keys = [*keys, *plan.schema.hints]
-        prefix = f"{outer.prefix}{path.call_id}>{position}/"
+        prefix = f"{self.call_id}>{position}/"
         self.flow = outer.inner(plan, path.values.snapshot(keys), outer.state, prefix)
         root = self.flow.scheduler.root
         root.previous, self.flow.cause = self.source, error
@@ -86,4 +91,6 @@ class _Branch:
     def failed(self, error: Exception, node: str) -> None:
         run, destination = self.flow.run, self.spec.destination
         run.branch_errors.append(BranchError(self.source, destination, error, node))
+        if run.listeners:
+            run.emit(BranchFailed(run.id, self.source, self.call_id, run.branch_errors[-1]))
         run.log("error", "branch failed", node, error, source=self.source, destination=destination)

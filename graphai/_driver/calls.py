@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from .._plan.vertices import Step
+from .._plan.vertices import Step, spelled_out
 from .._scheduler.arms import arm_results
 from .._scheduler.tree import Path
 from .._signature import INJECTED, is_async
@@ -19,7 +19,8 @@ from .._values.outputs import passed_up
 from .._values.schema import StateView
 from .._values.writes import ABSENT
 from ..errors import GraphError, NodeTimeoutError
-from .context import Context
+from ..events import NodeCancelled, NodeFailed, NodeFinished, NodeStarted, Retrying
+from .context import Context, NodeCallback
 from .tasks import within
 
 if TYPE_CHECKING:
@@ -28,23 +29,38 @@ if TYPE_CHECKING:
 
 async def call(flow: "Flow", path: Path, step: Step) -> Any:
     run = flow.run
-    if not run.watched:
+    if not run.listeners or step.selects:
         return await _attempts(flow, path, step)
-    run.log("debug", "node started", step.name, call_id=flow.prefix + path.call_id)
-    output = await _attempts(flow, path, step)
-    run.log("debug", "node finished", step.name, call_id=flow.prefix + path.call_id)
+    if run.channel is not None:
+        await run.channel.room()
+    about = run.id, step.name, flow.prefix + path.call_id
+    run.emit(NodeStarted(*about))
+    try:
+        output = await _attempts(flow, path, step)
+        writes, _ = step.read(output)
+    except BaseException as error:
+        failed = isinstance(error, Exception) and NodeFailed(*about, error)
+        run.emit(failed or NodeCancelled(*about))
+        raise
+    shown = spelled_out(output) if step.is_router else writes
+    run.emit(NodeFinished(*about, shown) if path.running else NodeCancelled(*about))
     return output
 
 
 async def _attempts(flow: "Flow", path: Path, step: Step) -> Any:
-    node = step.node
+    node, run = step.node, flow.run
+    marks = node.stream and run.callback is not None
+    if marks and not run.over:
+        await run.callback.start_node(node_name=step.name)
     # A call that gets a second chance works on copies, and the path keeps them if it succeeds.
     forgiving = node.retry is not None or node.fallback is not None
     attempt = 0
     while True:
         attempt += 1
         values = Values(path.values.rules, path.values) if forgiving else path.values
-        work, view = _prepare(flow, path, step, values, attempt)
+        speaks = "ctx" in node.signature.injected or "callback" in node.signature.injected
+        context = Context(flow, path, attempt) if speaks else None
+        work, view = _prepare(flow, path, step, values, attempt, context)
         try:
             async with node.limit or nullcontext():
                 output = await _timed(step, work)
@@ -57,14 +73,24 @@ async def _attempts(flow: "Flow", path: Path, step: Step) -> Any:
             if wait is None:
                 if node.fallback is None or not path.running:
                     raise
-                flow.run.log("info", "falling back", step.name, error, attempt=attempt)
-                return await _timed(step, partial(invoke, node.fallback, error))
-            flow.run.log("info", "retrying", step.name, error, attempt=attempt, delay=wait)
+                run.log("info", "falling back", step.name, error, attempt=attempt)
+                output = await _timed(step, partial(invoke, node.fallback, error))
+                break
+            run.log("info", "retrying", step.name, error, attempt=attempt, delay=wait)
+            if run.listeners:
+                call_id = flow.prefix + path.call_id
+                run.emit(Retrying(run.id, step.name, call_id, attempt, error, wait))
         else:
             if forgiving and path.running:
                 path.values.adopt(values)
-            return output
+            break
+        finally:
+            if context is not None:
+                context._over = True
         await flow.rest(path, anyio.sleep(wait))
+    if marks and not (run.over or getattr(run.callback, "closed", False)):
+        await run.callback.end_node(node_name=step.name)
+    return output
 
 
 def _timed(step: Step, work: Callable[[], Any]) -> Any:
@@ -90,7 +116,7 @@ async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _prepare(
-    flow: "Flow", path: Path, step: Step, values: Values, attempt: int
+    flow: "Flow", path: Path, step: Step, values: Values, attempt: int, context: Any
 ) -> tuple[Callable[[], Any], StateView | None]:
     """One attempt, ready to start. No retry or fallback hides a missing argument."""
     if step.node.subgraph is not None:
@@ -112,25 +138,29 @@ def _prepare(
                 f"name too. Rename the value: {', '.join(INJECTED)} are reserved as parameters."
             )
         arguments[name] = (
-            view.state if view and name == "state" else _injected(name, flow, path, attempt)
+            view.state if view and name == "state" else _injected(name, flow, path, context)
         )
     return partial(step.fn if step.node.is_async else partial(invoke, step.fn), **arguments), view
 
 
-def _injected(name: str, flow: "Flow", path: Path, attempt: int) -> Any:
+def _injected(name: str, flow: "Flow", path: Path, context: Context) -> Any:
+    if name in flow.supplied:
+        return flow.supplied[name]
     match name:
         case "state":
             return flow.state
         case "arms":
-            return arm_results(path)
+            arms = arm_results(path)
+            flow.run.shown |= {key for arm in arms for key in arm.output}
+            return arms
         case "ctx":
-            return Context(flow, path, attempt)
+            return context
         case "upstream":
             upstream: dict[str, Any] = {"node": path.previous, "output": isolate(dict(path.output))}
             if flow.cause is not None and not path.steps:
                 upstream["error"] = flow.cause
             return upstream
-    return None
+    return NodeCallback(context, flow.run.callback)
 
 
 async def _subgraph(flow: "Flow", path: Path, step: Step, attempt: int) -> dict[str, Any]:

@@ -4,35 +4,40 @@ The first path runs in the caller's task. Every other has a task only while it r
 calls the scheduler directly.
 """
 
+from collections.abc import Mapping
 from contextvars import copy_context
 from typing import Any
 
 from .._plan.plan import Plan
-from .._plan.vertices import Step
+from .._plan.vertices import Join, Step
 from .._records import ArmResult
 from .._scheduler.arms import result_of
 from .._scheduler.joins import in_arm_order
 from .._scheduler.scheduler import Scheduler
-from .._scheduler.tree import Path
-from .._values.layers import Values
+from .._scheduler.tree import Fork, Path, is_direct, spelled
+from .._values.layers import NOTHING, Values
 from ..errors import add_note
+from ..events import Forked, Joined
 from . import branches, calls
 from .run import Run
 from .tasks import Tasks, open_tasks
 
 
 class Flow:
-    __slots__ = ("cause", "depth", "owner", "prefix", "run", "scheduler", "state", "tasks")
     tasks: Tasks
+    # What a main path never sets.
+    prefix = ""  # Of its call ids.
+    depth = 0  # How many pipelines and subgraphs it is inside.
+    owner: Tasks | None = None  # The group that it is detached in.
+    cause: Exception | None = None  # The failure that a branch was started for.
+    supplied: Mapping[str, Any] = NOTHING  # Injected arguments that a test has chosen.
 
     def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
         self.run = run
         self.scheduler = Scheduler(plan, values)
         self.state = state
-        self.cause: Exception | None = None  # The failure that a branch was started for.
-        self.prefix = ""  # Of its call ids.
-        self.depth = 0  # How many pipelines it is inside.
-        self.owner: Tasks | None = None  # The group that it is detached in.
+        if run.listeners:
+            self.scheduler.observer = self
 
     def inner(self, plan: Plan, values: Values, state: dict[str, Any], prefix: str) -> "Flow":
         flow = Flow(self.run, plan, values, state)
@@ -135,6 +140,22 @@ class Flow:
         if path.running and not self.scheduler.acquire(path):
             await self.tasks.park(path)
         return result
+
+    def forked(self, fork: Fork) -> None:
+        path = fork.parent
+        place, node = self.prefix + spelled(path.place), path.previous or ""
+        # An arm that starts with a map or a select has run no node: the one before it forked.
+        caller = next(
+            each for each in path.lineage() if not each.place or each.place[-2] < path.steps
+        )
+        call_id = f"{self.prefix}{spelled(caller.place)}{path.steps - 1}:{node}"
+        arms = fork.width - fork.direct
+        self.run.emit(Forked(self.run.id, node, call_id, arms, f"{place}{path.steps}."))
+
+    def joined(self, path: Path, join: Join) -> None:
+        arms = sum(not is_direct(each) for each in path.arrivals[1]) if path.arrivals else 1
+        call_id = f"{self.prefix}{spelled(path.place)}{path.steps}:{join.name}"
+        self.run.emit(Joined(self.run.id, join.name, call_id, arms))
 
     def failures(self) -> list[ArmResult]:
         arms = sorted(self.scheduler.failures, key=in_arm_order)

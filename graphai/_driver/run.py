@@ -1,28 +1,58 @@
 """What the paths, pipelines and subgraphs of one run have in common."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
+from .._channel import Channel
 from .._log import log
 from .._records import ArmResult
 from ..errors import BranchError
+from ..events import Event, Listener
+from .background import Background
 from .tasks import Tasks
 
-if TYPE_CHECKING:
-    from .background import Background
+
+class Feed(Channel[Event]):
+    """A listener that the run waits for whenever it falls behind."""
+
+    __call__ = Channel.put
+
+    def __init__(self, also: Listener | None) -> None:
+        super().__init__(limit=256)
+        self.also = [] if also is None else [also]
 
 
 class Run:
-    __slots__ = ("background", "branch_errors", "deps", "detached", "failures", "id", "watched")
+    # What most runs never set.
+    listeners: Sequence[Listener] = ()
+    channel: Channel[Event] | None = None  # A stream's, whose reader sets the pace.
+    callback: Any = None
+    detached: Tasks | None = None
+    watched = False  # Whether every call must go the long way, to be heard or recorded.
+    over = False
+    shown: frozenset[str] = frozenset()  # The keys that a node saw through `arms`.
 
-    def __init__(self, deps: Any, background: "Background | None", watched: bool) -> None:
+    def __init__(self, deps: Any, background: Background | None) -> None:
         self.id = os.urandom(16).hex()
         self.deps = deps
         self.background = background
-        self.watched = watched  # Whether anything wants to hear of every call.
-        self.detached: Tasks | None = None
         self.branch_errors: list[BranchError] = []
         self.failures: list[ArmResult] = []
+
+    def listen(self, listeners: Iterable[Listener | None]) -> None:
+        self.listeners = [each for each in listeners if each is not None]
+        self.watched = True
+        if isinstance(feed := self.listeners[-1], Feed):
+            self.channel = feed
+            self.listeners[-1:] = [*feed.also, feed.put]
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except Exception as error:  # Watching a run must not change it.
+                self.log("error", "listener failed", event.node, error)
 
     def log(
         self, level: str, message: str, node: str, error: BaseException | None = None, **fields: Any

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._options import DEFAULT_FORK, ForkOptions
-from .._records import Send
+from .._records import ArmOnly, Send
 from .._values.layers import NOTHING, Values
 from .._values.schema import Schema, fields_of
 from .._wiring import BranchSpec, JoinSpec, MapSpec
@@ -119,7 +119,8 @@ class Step(Vertex):
         elif type(output) is not dict:
             output = self._writes(output)
         if self.schema is not None:
-            self.schema.check_keys(output, f"The output of node {self.name!r}")
+            keys = [key for key, value in output.items() if type(value) is not ArmOnly]
+            self.schema.check_keys(keys, f"The output of node {self.name!r}")
         if self.on_side and output.get("success") is False:
             route = None
         return output, route

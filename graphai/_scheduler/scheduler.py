@@ -5,14 +5,14 @@ and then acts on `orders`. Nothing here recurses through a run's history or iter
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from .._plan import faults
 from .._plan.nesting import Kind, Nest
 from .._plan.plan import Plan
 from .._plan.reach import MOVING
 from .._plan.vertices import Join, Map, Route, Step, Vertex
-from .._values.layers import Values
+from .._values.layers import NOTHING, Values
 from ..errors import (
     GraphCompileError,
     GraphError,
@@ -24,14 +24,21 @@ from .ledger import Ledger
 from .tree import Fork, Meeting, Path, Scope, is_direct
 
 
+class Observer(Protocol):
+    def forked(self, fork: Fork) -> None: ...
+
+    def joined(self, path: Path, join: Join) -> None: ...
+
+
 class Scheduler(Ledger):
-    __slots__ = ("done", "error", "failed_at", "failures", "root")
+    __slots__ = ("done", "error", "failed_at", "failures", "observer", "root")
 
     def __init__(self, plan: Plan, values: Values) -> None:
         Ledger.__init__(self, plan)
         self.done = False
         self.error: Exception | None = None
         self.failed_at = ""
+        self.observer: Observer | None = None
         self.failures: list[Path] = []  # The arms that were collected.
         self.root = root = Path(values, plan.nest, plan.masks, plan.entry)
         root.running = root.busy = True
@@ -135,6 +142,8 @@ class Scheduler(Ledger):
         fork = path.child = Fork(path, vertex, ways, dynamic, returning, reach)
         for mask, count in arms.unopened(fork).items():
             self.count(path.scope, mask, count)
+        if self.observer is not None:
+            self.observer.forked(fork)
         if ways:
             self.freed.append(fork)
         else:
@@ -227,9 +236,12 @@ class Scheduler(Ledger):
         if meeting is None:
             meeting = scope.meetings[key] = Meeting(join)
         meeting.paths[path] = None
-        self.recount(path, scope, path.reach[join.waiting] & (~path.spent if succeeded else path.mask))
+        self.recount(
+            path, scope, path.reach[join.waiting] & (~path.spent if succeeded else path.mask)
+        )
         if nest is not path.nest:  # A large map keeps no more of each arm than the join needs.
             path.values.close()
+            path.output = path.output if "upstream" in self.plan.named else NOTHING
         if join.need or not succeeded:
             meeting.arrived += succeeded and not is_direct(path)
             self.changed.append(scope)
@@ -246,6 +258,8 @@ class Scheduler(Ledger):
             self._go_on(path, join)
 
     def _go_on(self, path: Path, join: Join) -> None:
+        if self.observer is not None:
+            self.observer.joined(path, join)
         if join.returns:
             path.returning &= ~join.bit
             path.reach = self.plan.reach.table(path.returning)

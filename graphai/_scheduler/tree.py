@@ -21,6 +21,10 @@ from .._values.writes import Rules
 UNLIMITED = 1 << 29
 
 
+def spelled(place: tuple[int, ...]) -> str:
+    return ("%d.%d/" * (len(place) // 2)) % place
+
+
 class Path:
     __slots__ = (
         "arrivals", "at", "busy", "child", "closer", "context", "error", "first", "fork",
@@ -78,9 +82,7 @@ class Path:
     @property
     def call_id(self) -> str:
         """Unique in its run, and the same under any timing."""
-        place = self.place
-        forks = "".join(f"{place[i]}.{place[i + 1]}/" for i in range(0, len(place), 2))
-        return f"{forks}{self.steps}:{self.at.name}"
+        return f"{spelled(self.place)}{self.steps}:{self.at.name}"
 
     def lineage(self) -> Iterator["Path"]:
         path = self

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from .._records import Overwrite
+from .._records import ArmOnly, Overwrite
 from ..errors import ConflictError
 from .isolation import SCALARS, equal, isolate, unchanged
 from .writes import (
@@ -29,7 +29,7 @@ from .writes import (
 )
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
-_MARKED = frozenset({Overwrite, Several})
+_MARKED = frozenset({ArmOnly, Overwrite, Several})
 
 
 class Values(dict[str, Any]):
@@ -125,6 +125,10 @@ class Values(dict[str, Any]):
             if type(value) in _MARKED:
                 if type(value) is Several:
                     self.absorb([self._after_heads(Write(key, w.value, w.node)) for w in value])
+                    continue
+                if type(value) is ArmOnly:
+                    if self.parent is not None:
+                        self.log.append(Echo(key, value.value, node))
                     continue
                 if key not in reducers:
                     value = value.value

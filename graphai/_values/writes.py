@@ -29,7 +29,7 @@ class Write:
 
 
 class Echo(Write):
-    """An item or payload key returned unchanged: it shows in the arm's output, but never merges."""
+    """Shows in the arm's output but never merges: an `ArmOnly`, or an item returned unchanged."""
 
     __slots__ = ()
 

@@ -1,0 +1,69 @@
+"""A run in the background of its reader."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextvars import copy_context
+from typing import Any, Self
+
+from anyio.lowlevel import cancel_shielded_checkpoint
+
+from .._result import Result
+from ..errors import GraphError
+from ..events import Event, Listener
+from .run import Feed
+from .tasks import open_tasks
+
+
+class Stream:
+    """The events of one run. Leaving the block cancels the run if it is still going.
+
+    Iteration ends however the run does. Its error is raised by `result`, or else on leaving the
+    block.
+    """
+
+    def __init__(self, run: Callable[..., Awaitable[Result]], on_event: Listener | None) -> None:
+        self._run = run
+        self._channel = Feed(on_event)
+        self._outcome: Result | BaseException | None = None
+        self._entered = self._reported = False
+
+    @property
+    def result(self) -> Result:
+        if self._outcome is None:
+            state = "was cancelled" if self._channel.closed else "is still going"
+            raise GraphError(f"The run {state}. Read its events to the end to get a result.")
+        if isinstance(self._outcome, BaseException):
+            self._reported = True
+            raise self._outcome
+        return self._outcome
+
+    async def _produce(self, _: None) -> None:
+        try:
+            self._outcome = await self._run(on_event=self._channel)
+        except Exception as error:
+            self._outcome = error
+        finally:
+            self._channel.close()
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        if not self._entered:
+            raise GraphError("Use `async with graph.stream(input) as run`, and iterate over run.")
+        return self._channel
+
+    async def __aenter__(self) -> Self:
+        if self._entered:
+            raise GraphError("A stream runs once. Call graph.stream again for another run.")
+        self._entered = True
+        self._tasks = await open_tasks().__aenter__()
+        self._tasks.start(self._produce, None, copy_context())
+        return self
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        self._channel.close()
+        try:
+            # A run that never began would never close its callback.
+            await cancel_shielded_checkpoint()
+        finally:
+            self._tasks.cancel(None)
+            await self._tasks.__aexit__(kind, error, trace)
+        if error is None and isinstance(self._outcome, BaseException) and not self._reported:
+            raise self._outcome

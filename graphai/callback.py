@@ -1,0 +1,145 @@
+"""Callbacks: a run's tokens, buffered for a reader, in the formats of graphai-lib."""
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from ._channel import Channel
+from .errors import ClosedCallbackError
+
+__all__ = ["Callback", "EventCallback", "GraphEvent", "GraphEventType"]
+
+T = TypeVar("T")
+
+
+class GraphEventType(StrEnum):
+    START = "start"
+    END = "end"
+    START_NODE = "start_node"
+    END_NODE = "end_node"
+    CALLBACK = "callback"
+
+
+@dataclass(slots=True)
+class GraphEvent:
+    type: GraphEventType | str
+    identifier: str
+    token: str | None = None
+    params: dict[str, Any] | None = None
+
+    def encode(self, charset: str = "utf-8") -> bytes:
+        """This event as one server-sent event, which no text in it can break out of."""
+        fields = {"type": self.type, "identifier": self.identifier}
+        return server_sent(fields | {"token": self.token, "params": self.params}, charset)
+
+
+def server_sent(fields: Mapping[str, Any], charset: str = "utf-8") -> bytes:
+    import json
+
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    # JSON leaves these raw, and some clients split lines at them.
+    text = text.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})
+    return f"data: {text}\n\n".encode(charset, "backslashreplace")
+
+
+def _plain(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value)
+
+
+class _Buffered(Generic[T]):
+    """It keeps what no reader has taken, without limit, and serves one run."""
+
+    def __init__(self, identifier: str = "graphai") -> None:
+        self.identifier = identifier
+        self.current_node_name: str | None = None
+        self._channel: Channel[T] = Channel()
+
+    @property
+    def closed(self) -> bool:
+        return self._channel.closed
+
+    def aiter(self) -> AsyncIterator[T]:
+        """All that is sent, up to and including the end marker."""
+        return self._channel
+
+    def __aiter__(self) -> AsyncIterator[T]:
+        return self.aiter()
+
+    async def close(self) -> None:
+        self._channel.put(self._end())
+        self._channel.close()
+
+    def _end(self) -> T:
+        raise NotImplementedError
+
+    def _put(self, item: T) -> None:
+        if self._channel.closed:
+            raise ClosedCallbackError("This callback is closed. Make a new one for each run.")
+        self._channel.put(item)
+
+
+class Callback(_Buffered[str]):
+    """Tokens as text, between markers such as `<graphai:search:start:>` and `<graphai:END:>`."""
+
+    def __init__(
+        self,
+        identifier: str = "graphai",
+        special_token_format: str = "<{identifier}:{token}:{params}>",
+    ) -> None:
+        super().__init__(identifier)
+        self.special_token_format = special_token_format
+
+    def __call__(self, token: str, node_name: str | None = None) -> None:
+        self._put(token)
+
+    async def acall(self, token: str, node_name: str | None = None) -> None:
+        self._put(token)
+
+    async def start_node(self, node_name: str) -> None:
+        self.current_node_name = node_name
+        self._put(self._marker(f"{node_name}:start"))
+        self._put(self._marker(node_name))
+
+    async def end_node(self, node_name: str) -> None:
+        self._put(self._marker(f"{node_name}:end"))
+
+    def _end(self) -> str:
+        return self._marker("END")
+
+    def _marker(self, name: str) -> str:
+        return self.special_token_format.format(identifier=self.identifier, token=name, params="")
+
+
+class EventCallback(_Buffered[GraphEvent]):
+    """Tokens and markers as `GraphEvent`s."""
+
+    def __call__(
+        self,
+        token: str | None = None,
+        type: GraphEventType | str = GraphEventType.CALLBACK,
+        identifier: str | None = None,
+        params: dict[str, Any] | None = None,
+    ) -> None:
+        self._put(GraphEvent(type, identifier or self.identifier, token, params))
+
+    async def acall(
+        self,
+        token: str | None = None,
+        type: GraphEventType | str = GraphEventType.CALLBACK,
+        identifier: str | None = None,
+        params: dict[str, Any] | None = None,
+    ) -> None:
+        self._put(GraphEvent(type, identifier or self.identifier, token, params))
+
+    async def start_node(self, node_name: str) -> None:
+        self.current_node_name = node_name
+        self._put(GraphEvent(GraphEventType.START_NODE, self.identifier, node_name))
+
+    async def end_node(self, node_name: str) -> None:
+        self._put(GraphEvent(GraphEventType.END_NODE, self.identifier, node_name))
+
+    def _end(self) -> GraphEvent:
+        return GraphEvent(GraphEventType.END, self.identifier)
