@@ -42,6 +42,15 @@ class reducer:
 
 
 @dataclass(frozen=True, slots=True)
+class Question:
+    """What `node` passed to `ctx.ask`. An answer to `id` fits no other call or question."""
+
+    id: str
+    node: str
+    question: Any
+
+
+@dataclass(frozen=True, slots=True)
 class ArmResult:
     """How one arm ended. `node` is its first node, and `output` all that it wrote."""
 

@@ -55,6 +55,17 @@ class AllArmsFailedError(GraphError):
     failures: list[Any]
 
 
+class StoreError(GraphError):
+    """A store cannot do what was asked. No `on_error` collects this."""
+
+
+class Paused(GraphError):
+    """A run can do no more until `questions` are answered. Each has `id`, `node` and `question`."""
+
+    run_id: str
+    questions: list[Any]
+
+
 class ClosedCallbackError(GraphError, RuntimeError):
     """A token was sent to a callback that is closed."""
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ._records import Question
 from .errors import BranchError
 
 __all__ = [
+    "Asked",
     "BranchFailed",
     "Custom",
     "Event",
@@ -19,11 +21,13 @@ __all__ = [
     "NodeCancelled",
     "NodeFailed",
     "NodeFinished",
+    "NodePaused",
     "NodeStarted",
     "Retrying",
     "RunCancelled",
     "RunFailed",
     "RunFinished",
+    "RunPaused",
     "RunStarted",
     "Token",
 ]
@@ -58,6 +62,11 @@ class RunFailed(Event):
 
 
 @dataclass(frozen=True)
+class RunPaused(Event):
+    questions: list[Question]
+
+
+@dataclass(frozen=True)
 class RunCancelled(Event):
     pass
 
@@ -82,6 +91,17 @@ class NodeFailed(Event):
 @dataclass(frozen=True)
 class NodeCancelled(Event):
     pass
+
+
+@dataclass(frozen=True)
+class NodePaused(Event):
+    """The call stopped for an answer, and starts again from its top when the run is resumed."""
+
+
+@dataclass(frozen=True)
+class Asked(Event):
+    id: str
+    question: Any
 
 
 @dataclass(frozen=True)
