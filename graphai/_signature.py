@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import cache, partial, wraps
 from typing import Any
 
 from .errors import GraphCompileError
@@ -22,6 +22,17 @@ def innermost(fn: Any) -> Any:
 def is_async(fn: Callable[..., Any]) -> bool:
     fn = innermost(fn)
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
+def on_the_loop(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` as an async function, for a decision too small to be worth a thread."""
+
+    @wraps(fn)
+    async def decide(**arguments: Any) -> Any:
+        answer = fn(**arguments)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    return decide if callable(fn) and not is_async(fn) else fn
 
 
 def annotation(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:

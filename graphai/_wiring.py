@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
 from ._options import DEFAULT_FORK, ForkOptions, MaxParallel, OnError
-from ._signature import INJECTED
+from ._signature import INJECTED, on_the_loop
 from .errors import GraphCompileError, check_count, check_option, listing, suggestion
 from .nodes import Node
 
@@ -138,7 +138,7 @@ class Wiring:
         if select is not None:
             if self.nodes[name].is_router:
                 raise GraphCompileError(f"Router {name!r} makes its own choices. Remove select=.")
-            spec = SelectSpec(arms, Node(select, name=f"{name}.select"), options)
+            spec = SelectSpec(arms, Node(on_the_loop(select), name=f"{name}.select"), options)
             self._connect(name, (arms, select), spec)
             return self
         if options != DEFAULT_FORK and self._forks.setdefault(name, options) != options:

@@ -94,8 +94,9 @@ class Nest:
 
     @cached_property
     def _leads_back(self) -> set[Vertex]:
+        loop = self.geometry.reach.loops.get(self.fork, frozenset())
         enclosing = {nest.fork for nest in self.chain()} - {self.fork}
-        back = set(reachable([self.fork], backward, enclosing))
+        back = set(reachable([self.fork], lambda v: loop.intersection(v.into), enclosing))
         return set() if back.isdisjoint(self.fork.out) else back
 
     def left_at(self, vertex: Vertex) -> bool:

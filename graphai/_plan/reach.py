@@ -23,6 +23,7 @@ class Reach:
         self.joins: list[Join] = []
         self.looping: set[Vertex] = set()  # On a cycle.
         self.routed: set[Vertex] = set()  # On a cycle with a router.
+        self.loops: dict[Vertex, frozenset[Vertex]] = {}  # Each router's innermost.
         self._tables: dict[int, list[int]] = {}
         self._bits = MOVING
         self.end = self._numbered(Join("the end"))
@@ -72,8 +73,7 @@ class Reach:
                     earlier |= before[vertex]
                     own |= vertex.bit if isinstance(vertex, Join) else 0
                 if len(part) > 1 or part[0] in edges[part[0]]:
-                    if own:
-                        levels.append(_opened(part, edges))
+                    levels.append(_opened(part, edges))
                     own |= self._note_loop(part, own)
                 for vertex in part:
                     if isinstance(vertex, Join):
@@ -87,13 +87,13 @@ class Reach:
         routers = [vertex for vertex in loop if isinstance(vertex, Step) and vertex.is_router]
         if routers:
             self.routed.update(loop)
-        bits = 0
+        bits, members = 0, frozenset(loop)
         for router in routers:
             if router.way_back is None:
                 router.way_back = self._numbered(Join(router.name))
                 router.way_back.out, router.way_back.returns = [router], True
             # Inner loops come last, and the innermost is the one that arms come back by.
-            router.way_back.earlier = joins
+            router.way_back.earlier, self.loops[router] = joins, members
             bits |= router.way_back.bit
         return bits
 

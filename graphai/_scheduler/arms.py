@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._plan.nesting import Kind
-from .._plan.vertices import Map, Vertex
+from .._plan.vertices import Join, Map, Vertex
 from .._records import ArmResult, Send
 from .._values.isolation import isolate
 from .._values.layers import Values
@@ -118,7 +118,7 @@ def arm_results(path: Path) -> list[ArmResult]:
     base = fork.parent.values
     groups: dict[Path, list[Path]] = {}
     for arrival in arrivals:
-        arm = _reported_as(arrival, fork)
+        arm = _reported_as(arrival, fork, arrival.at)
         if not is_direct(arm):
             groups.setdefault(arm, []).append(arrival)
     results = []
@@ -134,11 +134,14 @@ def arm_results(path: Path) -> list[ArmResult]:
     return results
 
 
-def _reported_as(arrival: Path, fork: Fork) -> Path:
+def _reported_as(arrival: Path, fork: Fork, join: Join) -> Path:
     """The innermost dynamic arm that holds `arrival`: an item that forks is still one arm."""
     for path in arrival.lineage():
-        if path.fork is not None and path.fork.dynamic and path.first is not None:
-            return path
-        if path.fork is fork:
-            break
+        own = path.fork
+        if own is fork:
+            return path if own.dynamic and path.first is not None else arrival
+        if own is not None and own.dynamic and path.first is not None:
+            if not path.nest.left_at(join):
+                return path
+            arrival = own.parent
     return arrival

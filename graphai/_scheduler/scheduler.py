@@ -307,22 +307,29 @@ class Scheduler(Ledger):
 
     def _cut_off(self, scope: Scope, meeting: Meeting) -> None:
         """Deals with the paths that a `need` join does not wait for."""
-        join = meeting.join
+        join, paths = meeting.join, []
         for path in scope.anchor.subtree():
+            paths.append(path)
             if (fork := path.child) is not None:
                 for arm in arms.open_arms(fork, fork.width):
                     fork.enqueue(arm)
-            elif not path.mask & join.bit:
-                continue
-            elif path.at in join.escapes or path.status != "succeeded":
-                path.spent |= join.bit
-                self.recount(path, path.scope or scope, path.mask & ~join.bit)
-            else:
+        needless: set[Path] = set()
+        for path in reversed(paths):
+            if path.child is not None:
+                if needless.issuperset(path.child.members):
+                    needless.add(path)
+            elif path.mask & join.bit and path.at not in join.escapes:
+                needless.add(path)
+        for path in paths:
+            if path in needless and path.fork is not None and path.fork.parent not in needless:
                 self.drop(path)
                 self.release(path)
-                path.scope = scope
+                path.scope, path.child, path.at = scope, None, join
                 self.count(scope, path.mask, 1)
                 meeting.paths[path] = None
+            elif path.mask & join.bit:
+                path.spent |= join.bit
+                self.recount(path, path.scope or scope, path.mask & ~join.bit)
 
     def _check_needs(self, scope: Scope) -> None:
         for meeting in scope.meetings.values():
