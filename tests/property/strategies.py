@@ -1,0 +1,154 @@
+"""Draw structured programs, keeping to wirings whose meaning the contract settles."""
+
+from itertools import count
+
+from hypothesis import strategies as st
+
+from tests.property.programs import (
+    Agent,
+    Branch,
+    Choice,
+    Fork,
+    Loop,
+    Map,
+    Program,
+    Step,
+    Subgraph,
+    is_open,
+    walk,
+)
+
+# Each program uses only some of these. With all of them at once, few runs would get far.
+FEATURES = ["trouble", "branches", "limits", "need", "reads", "subgraphs"]
+
+
+@st.composite
+def programs(draw):
+    author = Author(draw)
+    return Program(
+        author.body(3, end="step", blocks=author.pick(1, 2)),
+        schema=author.one_in(4),
+        on_conflict=author.pick("raise", "raise", "raise", "last"),
+    )
+
+
+class Author:
+    def __init__(self, draw):
+        self.draw = draw
+        self.numbers = count()
+        self.features = {feature for feature in FEATURES if self.one_in(2)}
+        self.splits_left = self.pick(2, 4, 6, 9)
+        self.in_subgraph = False
+
+    def pick(self, *options):
+        return self.draw(st.sampled_from(options))
+
+    def one_in(self, n, feature=None):
+        if feature and feature not in self.features:
+            return False
+        return self.draw(st.integers(1, n)) == n
+
+    def body(self, depth, *, end="closed", blocks=None):
+        """A body whose last block is a "step", is "closed" (one way out), or may be "open"."""
+        body = [self.block(depth) for _ in range(blocks or self.pick(1, 1, 2))]
+        last = body[-1]
+        if end == "open" and is_open(last) and self.one_in(2):
+            last.need, last.names_fork = None, False
+            self.avoid_doubt(last)
+        elif is_open(last) or (end == "step" and not isinstance(last, Step)):
+            body.append(self.step(depth))
+        return body
+
+    def block(self, depth):
+        if depth == 0 or self.splits_left == 0 or (depth < 3 and self.one_in(3)):
+            return self.step(depth)
+        self.splits_left -= 1
+        if self.one_in(6, "subgraphs"):
+            return self.subgraph(depth - 1)
+        return self.pick(self.fork, self.map, self.choice, self.agent, self.loop)(depth - 1)
+
+    def step(self, depth, *, kind="step"):
+        step = Step(f"{kind}{next(self.numbers)}", self.pick("", "x", "y"))
+        step.overwrites = self.one_in(12)
+        if self.one_in(5, "reads"):
+            step.reads_x = True
+            return step
+        if self.one_in(5, "trouble"):
+            step.trouble = self.pick("raises", "raises", "hangs")
+            step.retries = self.one_in(2)
+            step.falls_back = kind == "step" and self.one_in(4)
+        while depth and len(step.branches) < 2 and self.one_in(6, "branches"):
+            step.branches.append(self.branch(depth - 1))
+        return step
+
+    def branch(self, depth):
+        on = self.pick("success", "success", "always", "error")
+        return Branch(
+            self.body(depth, end="step"),
+            wait=self.in_subgraph or self.one_in(2),
+            on=on,
+            conditional=on == "success" and self.one_in(3),
+        )
+
+    def split(self, kind, depth, width, end):
+        head = self.step(depth, kind=kind.__name__.lower())
+        block = kind(head, [self.body(depth, end=end) for _ in range(width)])
+        block.on_error = self.pick("raise", "collect", "settle")
+        if self.one_in(2, "limits"):
+            block.max_parallel = self.pick(1, 2)
+        return block
+
+    def fork(self, depth):
+        width = self.pick(2, 3, 1)
+        fork = self.split(Fork, depth, width, "open")
+        fork.joins_head = width == 1 or self.one_in(4)
+        if not fork.flat and self.one_in(3, "need"):
+            fork.need = self.draw(st.integers(1, width))
+        else:
+            fork.selects = self.one_in(4)
+        return fork
+
+    def map(self, depth):
+        names_fork = self.one_in(3)
+        block = self.split(Map, depth, 1, "open" if names_fork else "closed")
+        block.names_fork = names_fork
+        if not block.flat and self.one_in(3, "need"):
+            block.need = block.fewest = self.pick(1, 2)
+        self.avoid_doubt(block)
+        return block
+
+    def choice(self, depth):
+        width = self.pick(2, 3, 1)
+        choice = self.split(Choice, depth, width, "open" if width > 1 else "closed")
+        # After a lone `choice`, a join with one source would gather the fork around this block.
+        choice.lists = "always" if width == 1 else self.pick("sometimes", "never", "always")
+        choice.skips = choice.lists != "always" and self.one_in(3)
+        choice.joined = choice.lists != "never" or choice.flat or self.one_in(2)
+        choice.names_fork = choice.lists != "never" and not choice.flat and self.one_in(4)
+        self.avoid_doubt(choice)
+        return choice
+
+    def agent(self, depth):
+        agent = self.split(Agent, depth, self.pick(1, 2, 3), "closed")
+        agent.joined = not self.one_in(3)
+        return agent
+
+    def loop(self, depth):
+        body = self.body(depth, end="open")
+        return Loop(self.step(depth, kind="loop"), [body])
+
+    def subgraph(self, depth):
+        outer, self.in_subgraph = self.in_subgraph, True
+        body = self.body(depth, end="step")
+        self.in_subgraph = outer
+        return Subgraph(f"sub{next(self.numbers)}", [body])
+
+    def avoid_doubt(self, block):
+        """Where the join for an empty fork would be ambiguous, see that it is never empty."""
+        if isinstance(block, Fork) or block.names_fork:
+            return
+        if block.flat and isinstance(block, Map):
+            block.bodies[0].append(self.step(0))
+        inner = [each for body in block.bodies for each in walk(body)]
+        if any(isinstance(each, Choice | Agent | Loop) for each in inner):
+            block.fewest = max(block.fewest, 1)
