@@ -38,6 +38,15 @@ def virtual_clock(backend):
     return {"clock": trio.testing.MockClock(autojump_threshold=0)}
 
 
+def pytest_collection_modifyitems(items):
+    def wanted(item):
+        return not item.get_closest_marker("asyncio_only") or (
+            item.callspec.params["anyio_backend"] == "asyncio"
+        )
+
+    items[:] = filter(wanted, items)
+
+
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     real = request.node.get_closest_marker("real_clock")

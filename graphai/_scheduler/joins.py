@@ -78,13 +78,14 @@ def _common_ancestor(arrivals: list[Path]) -> Path:
 def detach(arrivals: Iterable[Path], fork: Fork) -> None:
     """Takes `arrivals` out of the tree below `fork`, with each path that this leaves no arms."""
     for path in arrivals:
+        gone = True
         while (own := path.fork) is not None:
-            del own.members[path]
+            if gone:
+                del own.members[path]
             if own is fork:
                 break
             own.broken = True
-            if own.members or own.opened < own.width:
-                break
+            gone = not own.members and own.opened == own.width
             path = own.parent
 
 

@@ -4,14 +4,9 @@ import anyio
 import pytest
 
 from graphai import Retry
-from tests.conftest import virtual_clock
 from tests.helpers import Boom, fail, now, step, task, wire
 
 on_asyncio = pytest.mark.usefixtures("asyncio_only")
-
-
-# Trio cancels every await in a cancelled scope.
-asyncio_only = pytest.mark.parametrize("anyio_backend", [("asyncio", virtual_clock("asyncio"))])
 
 
 def placed(place, work):
