@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 import anyio
 
 from . import _log
+from ._draw import Drawable
 from ._driver import execution
 from ._driver.background import Background
 from ._driver.batch import run_many
@@ -20,7 +21,6 @@ from ._result import Result
 from ._values.isolation import isolate
 from ._values.schema import Schema, fields_of
 from ._values.writes import Rules, unwrap
-from ._wiring import Wiring
 from .callback import Callback
 from .errors import BranchError, GraphCompileError, GraphError, check_count, check_option
 from .events import Listener
@@ -37,7 +37,7 @@ class RunOptions(TypedDict, total=False):
     on_event: Listener | None
 
 
-class Graph(Wiring):
+class Graph(Drawable):
     """Nodes and the ways between them. Its runs share nothing, so any number may overlap.
 
     `max_steps` bounds the nodes along one path, and defaults to the node count plus 100. Nodes get
