@@ -336,3 +336,18 @@ async def test_a_run_owns_its_branches_again_once_the_block_has_closed():
         tasks.start_soon(g.execute, {})
         await anyio.sleep(1)
     assert g.finished["side"] == [11]
+
+
+async def test_a_pipeline_may_map_collect_and_race():
+    g = branched("side; work => gather -> a, b; won", work=nap, gather=lambda arms: None, a=step(9))
+    g.add_map("side", "work", over="items", on_error="collect").add_join(["a", "b"], "won", need=1)
+    assert (await g.execute({"items": [-1, 2]})).branch_errors == []
+    assert [arm.status for arm in g.took("gather", "arms")[0]] == ["failed", "succeeded"]
+    assert (g.started["won"], g.started["end"]) == ([2], [2])
+
+
+async def test_a_subgraph_can_be_a_branch():
+    inner = wire("start -> a, b => end", a=step(2), b=lambda x: {"x": x + 1})
+    g = wire("start -> end").add_branch("start", inner.as_node("inner"))
+    assert await g.execute({"x": 1}) == {"x": 1}
+    assert (inner.args["b"], g.started["end"]) == ([{"x": 1}], [2])

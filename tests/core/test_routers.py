@@ -144,3 +144,28 @@ async def test_a_router_sees_the_writes_of_every_arm_that_came_back_by_a_longer_
     )
     await g.execute({})
     assert g.args["brain"][1:] == [{"x": 1, "y": 2}]
+
+
+@pytest.mark.parametrize("back", ["->", "=>"])
+@pytest.mark.parametrize("picked", [["a"], ["b", "a"], ["a", "a"]], ids=str)
+async def test_a_router_is_given_the_arms_of_the_last_round_only(back, picked):
+    rounds = iter([["b"], picked, "end"])
+    g = wire(
+        f"start -> brain -> a, b, end; a, b {back} brain", brain=route(lambda arms: next(rounds))
+    )
+    await g.execute({})
+    assert [[arm.node for arm in arms] for arms in g.took("brain", "arms")] == [[], ["b"], picked]
+
+
+@pytest.mark.parametrize("back", ["->", "=>"])
+async def test_sends_that_come_back_give_the_router_their_payloads(back):
+    sends = [Send("tool", {"query": query}, label=query) for query in "xy"]
+    g = wire(
+        f"start -> brain -> tool, end; tool {back} brain",
+        brain=route(lambda arms, user: "end" if arms else sends),
+    )
+    await g.execute({"user": "ann"})
+    assert [(arm.label, arm.item) for arm in g.took("brain", "arms")[1]] == [
+        ("x", {"query": "x"}),
+        ("y", {"query": "y"}),
+    ]
