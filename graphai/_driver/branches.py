@@ -84,7 +84,7 @@ class _Branch:
         if self.spec.condition is None:
             return True
         root, schema = self.flow.scheduler.root, self.flow.scheduler.plan.schema
-        state = self.flow.state if schema is None else schema.instance(schema.read(root.values))
+        state = self.flow.state if schema is None else schema.view(root.values)
         answer = self.spec.condition(dict(root.output), state)
         return await answer if isawaitable(answer) else answer
 

@@ -12,9 +12,8 @@ from .._plan.plan import Plan
 from .._plan.vertices import Join, Step
 from .._records import ArmResult
 from .._scheduler.arms import result_of
-from .._scheduler.joins import in_arm_order
 from .._scheduler.scheduler import Scheduler
-from .._scheduler.tree import Fork, Path, is_direct, spelled
+from .._scheduler.tree import UNLIMITED, Fork, Path, is_direct, spelled
 from .._values.layers import NOTHING, Values
 from ..errors import add_note
 from ..events import Forked, Joined
@@ -158,5 +157,7 @@ class Flow:
         self.run.emit(Joined(self.run.id, join.name, call_id, arms))
 
     def failures(self) -> list[ArmResult]:
-        arms = sorted(self.scheduler.failures, key=in_arm_order)
+        arms = sorted(
+            self.scheduler.failures, key=lambda arm: (*arm.place, UNLIMITED)
+        )  # Inner first.
         return [result_of(arm, {}, arm) for arm in arms]

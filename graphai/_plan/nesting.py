@@ -101,6 +101,8 @@ class Nest:
 
     def left_at(self, vertex: Vertex) -> bool:
         """Whether an arm at `vertex` has left its router's loop for good."""
+        if isinstance(vertex, Join) and vertex.returns:
+            vertex = vertex.out[0]
         return (
             self.kind is Kind.CHOICE and bool(self._leads_back) and vertex not in self._leads_back
         )

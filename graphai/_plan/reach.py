@@ -24,6 +24,7 @@ class Reach:
         self.looping: set[Vertex] = set()  # On a cycle.
         self.routed: set[Vertex] = set()  # On a cycle with a router.
         self.loops: dict[Vertex, frozenset[Vertex]] = {}  # Each router's innermost.
+        self._ways_back: dict[Vertex, int] = {}
         self._tables: dict[int, list[int]] = {}
         self._bits = MOVING
         self.end = self._numbered(Join("the end"))
@@ -46,6 +47,13 @@ class Reach:
         joins = [join for join in self.joins if join.bit & mask]
         mask = sum(join.bit for join in joins)
         return (join for join in joins if not join.earlier & mask)
+
+    def ways_back(self, vertex: Vertex) -> int:
+        """The bits of the ways back to those routers whose loop holds `vertex`."""
+        if vertex not in self._ways_back:
+            backs = (join for join in self.joins if join.returns)
+            self._ways_back[vertex] = sum(j.bit for j in backs if vertex in self.loops[j.out[0]])
+        return self._ways_back[vertex]
 
     def _bit(self) -> int:
         self._bits <<= 1

@@ -103,7 +103,7 @@ def result_of(arm: Path, output: dict[str, Any], ending: Path) -> ArmResult:
     first = arm.first
     while first is not None and isinstance(first, Map):
         first = first.out[0]
-    name = first.name if first else ending.previous or ""
+    name = (ending.previous or "") if first is None or type(first) is Join else first.name
     item, label = _item_and_label(arm)
     return ArmResult(name, arm.place[-1], item, label, ending.status, output, ending.error)
 
@@ -115,14 +115,13 @@ def arm_results(path: Path) -> list[ArmResult]:
     if not path.arrivals:  # It passed straight through.
         return [ArmResult(path.previous or "", 0, None, "0", "succeeded", dict(path.output), None)]
     fork, arrivals = path.arrivals
-    base = fork.parent.values
-    groups: dict[Path, list[Path]] = {}
+    groups: dict[Path, tuple[Values, list[Path]]] = {}
     for arrival in arrivals:
-        arm = _reported_as(arrival, fork, arrival.at)
+        arm, base = _reported_as(arrival, fork)
         if not is_direct(arm):
-            groups.setdefault(arm, []).append(arrival)
+            groups.setdefault(arm, (base, []))[1].append(arrival)
     results = []
-    for arm, paths in groups.items():
+    for arm, (base, paths) in groups.items():
         succeeded = [each for each in paths if each.status == "succeeded"]
         writes = [write for each in succeeded for write in each.values.route(base)]
         output = output_of(writes, base.rules)
@@ -134,14 +133,24 @@ def arm_results(path: Path) -> list[ArmResult]:
     return results
 
 
-def _reported_as(arrival: Path, fork: Fork, join: Join) -> Path:
-    """The innermost dynamic arm that holds `arrival`: an item that forks is still one arm."""
+def _reported_as(arrival: Path, fork: Fork) -> tuple[Path, Values]:
+    """The arm that `arrival` stands for, and the values that its output is counted from.
+
+    That is the innermost dynamic arm: an item that forks is still one arm. An arm that has left
+    its router's loop only carries on the path that the router was on.
+    """
+    arm, base = arrival, None
     for path in arrival.lineage():
         own = path.fork
+        if own is None:
+            break
+        if own.dynamic and path.first is not None:
+            if not path.nest.left_at(arrival.at):
+                return path, own.parent.values
+            if path is not arm:
+                base = path.values if base is None else base
+            elif own is not fork:
+                arm = own.parent
         if own is fork:
-            return path if own.dynamic and path.first is not None else arrival
-        if own is not None and own.dynamic and path.first is not None:
-            if not path.nest.left_at(join):
-                return path
-            arrival = own.parent
-    return arrival
+            break
+    return arm, fork.parent.values if base is None else base

@@ -135,7 +135,8 @@ class Scheduler(Ledger):
         path.mask = 0
         if path.scope is None or path.scope.nest is not path.nest:
             path.scope = Scope(path)
-        returning = path.returning
+        # A fork outside a router's loop leads into a new round of it, not back to the old one.
+        returning = path.returning and path.returning & self.plan.reach.ways_back(vertex)
         if dynamic and type(vertex) is Step and vertex.way_back is not None:
             returning |= vertex.way_back.bit
         reach = path.reach if returning == path.returning else self.plan.reach.table(returning)
@@ -225,6 +226,8 @@ class Scheduler(Ledger):
             nest = key.parent.nest
         else:
             nest = path.nest.after[join]
+            if not succeeded and join.single and path.fork and not path.fork.dynamic:
+                nest = path.nest  # It may be there for a fork that this arm never got to open.
         scope = path.scope
         path.at, path.running = join, False
         if succeeded and nest is path.nest and (scope is None or scope.nest is not nest):
@@ -368,7 +371,7 @@ class Scheduler(Ledger):
         fork.failures.append(arm)
         join = failures.next_join(arm, mask, reach)
         self._arrive(arm, join)
-        if len(fork.failures) < fork.width - fork.direct:
+        if join.need or len(fork.failures) < fork.width - fork.direct:
             return None
         if fork.vertex.options.on_error == "settle":
             return self._stand_in(fork, join, arm.nest)

@@ -172,4 +172,6 @@ class Scope:
 
 def is_direct(path: Path) -> bool:
     """Whether `path` only stands for the forking node's own place in a join."""
-    return type(path.first) is Join
+    if type(path.first) is not Join or path.fork is None:
+        return False
+    return not (path.fork.dynamic and path.nest.left_at(path.first))

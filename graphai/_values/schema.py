@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from .._records import Reducer, reducer
-from ..errors import GraphCompileError, GraphError, listing, suggestion
+from ..errors import ConflictError, GraphCompileError, GraphError, listing, suggestion
 from .isolation import CONTAINERS, equal, unchanged
 from .layers import Values
 from .writes import ABSENT, unwrap
@@ -123,6 +123,17 @@ class Schema:
             object.__setattr__(instance, key, value)
         return instance
 
+    def view(self, values: Mapping[str, Any]) -> Any:
+        """An instance for code that may not look at it, and so must not fail until it does."""
+        try:
+            return self.instance(self.read(values))
+        except KeyError as missing:
+            return _Unreadable(
+                GraphError(f"{self.cls.__name__}'s field {missing} has no value here.")
+            )
+        except ConflictError as conflict:
+            return _Unreadable(conflict)
+
     @cached_property
     def watching(self) -> Any:
         """A subclass that notes assignments: `state.count = 1` adds 1 even if it was 1 already."""
@@ -134,6 +145,16 @@ class Schema:
             object.__setattr__(state, "_assigned", {key, *getattr(state, "_assigned", ())})
 
         return type(base.__name__, (base,), {method: assign, "__slots__": ("_assigned",)})
+
+
+class _Unreadable:
+    def __init__(self, error: GraphError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> Any:
+        raise self._error
+
+    __getitem__ = __getattr__
 
 
 class StateView:

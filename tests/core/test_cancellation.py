@@ -6,7 +6,7 @@ import pytest
 from graphai import Retry
 from tests.helpers import Boom, fail, now, step, task, wire
 
-on_asyncio = pytest.mark.usefixtures("asyncio_only")
+on_asyncio = pytest.mark.asyncio_only  # Trio cancels every await in a cancelled scope.
 
 
 def placed(place, work):

@@ -135,6 +135,9 @@ class Author:
 
     def loop(self, depth):
         body = self.body(depth, end="open")
+        if isinstance(body[0], Agent):
+            # Else the two loops are one, and an arm that goes round either comes back to the agent.
+            body.insert(0, self.step(depth))
         return Loop(self.step(depth, kind="loop"), [body])
 
     def subgraph(self, depth):
@@ -144,11 +147,16 @@ class Author:
         return Subgraph(f"sub{next(self.numbers)}", [body])
 
     def avoid_doubt(self, block):
-        """Where the join for an empty fork would be ambiguous, see that it is never empty."""
+        """Keep a fork from having no arm arrive, where the join to go on to would be ambiguous.
+
+        If an inner router never runs, nothing says whether its one-source join is its own or ours.
+        """
         if isinstance(block, Fork) or block.names_fork:
             return
         if block.flat and isinstance(block, Map):
             block.bodies[0].append(self.step(0))
         inner = [each for body in block.bodies for each in walk(body)]
-        if any(isinstance(each, Choice | Agent | Loop) for each in inner):
+        if any(isinstance(each, Choice) and len(each.bodies) == 1 for each in inner):
             block.fewest = max(block.fewest, 1)
+            if block.on_error == "settle":
+                block.on_error = "collect"
