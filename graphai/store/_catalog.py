@@ -1,0 +1,100 @@
+"""Listing, copying and deleting runs."""
+
+from collections.abc import Iterable
+
+from ..errors import StoreError
+from . import _conversations, _runs
+from ._rows import Record, RunInfo, pack_name, unescape, unpack_info
+from ._transaction import Transaction
+
+STATUSES = (*_runs.SETTABLE, "interrupted", "abandoned")
+
+
+def _among(column: str, numbers: Iterable[int]) -> str:
+    return f"{column} IN ({','.join(str(int(number)) for number in numbers) or -1})"
+
+
+def _unheld(tx: Transaction, where: str, values: list[object]) -> str:
+    """A condition that holds for those runs among `where` that nobody holds."""
+    holders = tx.db.read(
+        f"SELECT DISTINCT holder FROM graphai_runs WHERE holder IS NOT NULL AND {where}", values
+    )
+    dead = _among("holder", (holder for (holder,) in holders if not tx.db.alive(holder)))
+    over = _among("fence", (lease.fence for lease in tx.unreleased))
+    return f"(holder IS NULL OR {dead} OR {over})"
+
+
+def select(
+    tx: Transaction,
+    *,
+    run_id: str | None = None,
+    status: str | None = None,
+    conversation: str | None = None,
+    limit: int | None = None,
+) -> list[RunInfo]:
+    filters: dict[str, object] = {}
+    if run_id is not None:
+        filters["id"] = pack_name("run id", run_id)
+    if conversation is not None:
+        filters["conversation"] = pack_name("conversation", conversation)
+    if status is not None:
+        filters["status"] = "running" if status == "interrupted" else status
+    where = " AND ".join(f"{column} = ?" for column in filters) or "1 = 1"
+    values = list(filters.values())
+    unheld = _unheld(tx, f"status = 'running' AND {where}", values)
+    shown = f"CASE WHEN status = 'running' AND {unheld} THEN 'interrupted' ELSE status END"
+    if status is not None:
+        where += f" AND {shown} = ?"
+        values.append(status)
+    rows = tx.db.read(
+        f"SELECT id, {shown}, conversation, labels, created, updated FROM graphai_runs "
+        f"WHERE {where} ORDER BY num DESC LIMIT ?",
+        [*values, 2**62 if limit is None else min(limit, 2**62)],
+    )
+    return [unpack_info(row) for row in rows]
+
+
+def one(tx: Transaction, run_id: str) -> RunInfo:
+    _runs.find(tx, run_id)
+    return select(tx, run_id=run_id)[0]
+
+
+def history(tx: Transaction, run_id: str) -> list[Record]:
+    return _runs.records(tx, run_id, _runs.find(tx, run_id).num)
+
+
+def copy(tx: Transaction, run_id: str, new_id: str, step: int | None) -> RunInfo:
+    source = _runs.find(tx, run_id)
+    [(last,)] = tx.db.read("SELECT MAX(step) FROM graphai_records WHERE run = ?", (source.num,))
+    if step is not None and (type(step) is not int or not 0 <= step <= last):
+        raise StoreError(f"Run {run_id!r} has steps 0 to {last}, and no step {step!r}.")
+    num = _runs.insert(tx, new_id, None, source.labels)
+    tx.db.write("UPDATE graphai_runs SET pinned = ? WHERE num = ?", (source.pinned, num))
+    tx.db.write(
+        "INSERT INTO graphai_records SELECT ?, step, kind, call_id, node, started, ended, "
+        "checksum, body FROM graphai_records WHERE run = ? AND step <= ? ORDER BY step",
+        (num, source.num, last if step is None else step),
+    )
+    return one(tx, new_id)
+
+
+def delete(tx: Transaction, run_id: str) -> int | None:
+    """Returns None if the run is held."""
+    run = _runs.find(tx, run_id)
+    if _runs.held(tx, run):
+        return None
+    tx.db.write("DELETE FROM graphai_runs WHERE num = ?", (run.num,))
+    tx.db.write("DELETE FROM graphai_records WHERE run = ?", (run.num,))
+    if run.conversation is not None:
+        _conversations.leave(tx.db, run.conversation)
+    _conversations.forget(tx.db, run.pinned)
+    return 1
+
+
+def delete_before(tx: Transaction, cutoff: float, limit: int) -> int:
+    old = tx.db.read(
+        "SELECT id FROM graphai_runs "
+        f"WHERE updated < ? AND {_unheld(tx, 'updated < ?', [cutoff])} ORDER BY num LIMIT ?",
+        (cutoff, limit),
+    )
+    return sum(delete(tx, unescape(run_id)) or 0 for (run_id,) in old)

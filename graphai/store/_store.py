@@ -1,0 +1,179 @@
+"""Opening a store, and what can be asked of it."""
+
+import os
+import re
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import anyio
+
+from ..errors import StoreError, listing, suggestion
+from . import _catalog, _runs
+from ._database import Access, Database
+from ._hold import Hold, queue_release
+from ._rows import Record, RunInfo, pack_labels
+from ._transaction import Job, Lease, Transaction
+from ._worker import Pending, Worker
+
+T = TypeVar("T")
+
+# Other writers get their turn between the commits of a large deletion.
+_DELETES_PER_COMMIT = 200
+
+
+@asynccontextmanager
+async def open_store(path_or_url: str | os.PathLike[str]) -> AsyncIterator["Store"]:
+    """Opens a SQLite file or a `postgresql://` URL, and makes the store there if it is new.
+
+    Leaving the block waits for queued writes, even when cancelled, and ends every hold.
+    """
+    target = os.fsdecode(path_or_url)
+    worker = Worker(lambda: _database(target))
+    try:
+        yield Store(worker, (await worker.opened).linger)
+    finally:
+        await worker.close()
+
+
+def _database(target: str) -> Database:
+    if target.startswith(("postgresql://", "postgres://")):
+        from ._postgres import Postgres
+
+        return Postgres(target)
+    # The message does not quote the target, which may hold a password.
+    if target in ("", ":memory:") or re.search(
+        r"://|^postgres(ql)?:|(^|\s)(host|dbname|password)\s*=", target
+    ):
+        raise StoreError(
+            "open_store takes the path of a SQLite file, such as 'runs.db', "
+            "or a URL that starts with postgresql://."
+        )
+    from ._sqlite import SQLite
+
+    return SQLite(target)
+
+
+class Store:
+    """Runs and their journals. It comes from `open_store`, and belongs to that event loop.
+
+    Operations take effect in the order of their calls. A cancelled write may still happen.
+    """
+
+    def __init__(self, worker: Worker, linger: float) -> None:
+        self._worker = worker
+        self._linger = linger
+
+    def _do(self, access: Access, work: Callable[[Transaction], T]) -> Pending[T]:
+        return self._worker.submit(Job(work, access))
+
+    async def _once_free(self, run_id: str, work: Callable[[Transaction], T | None]) -> T:
+        """Does work that gives None for a held run, allowing for a holder that has just died."""
+        waited, pause = 0.0, 0.004
+        while (result := await self._do(Access.EXCLUSIVE, work)) is None:
+            if waited >= self._linger:
+                raise StoreError(
+                    f"Run {run_id!r} is held: a live process or task is running it. "
+                    "Wait for it to end, or stop it."
+                )
+            await anyio.sleep(pause)
+            waited, pause = waited + pause, pause * 2
+        return result
+
+    async def create(
+        self,
+        run_id: str,
+        first: Record,
+        *,
+        conversation: str | None = None,
+        abandon: bool = False,
+        labels: Mapping[str, str] | None = None,
+    ) -> Hold:
+        """Makes a run with its first record, pins its conversation's memory, and holds it.
+
+        A turn that is running or paused refuses a new one, unless `abandon` ends it for good.
+        """
+        lease, packed = Lease(run_id), pack_labels(labels or {})
+        pending = self._do(
+            Access.WRITE if conversation is None else Access.EXCLUSIVE,
+            lambda tx: _runs.create(tx, lease, first, conversation, abandon, packed),
+        )
+        try:
+            return Hold(self._worker, lease, await pending)
+        except BaseException as error:
+            self._disown(lease, error)
+            raise
+
+    async def claim(self, run_id: str) -> Hold:
+        """Holds a stored run, leaving its status as it is. It does not wait for another holder."""
+        lease = Lease(run_id)
+        try:
+            taken = await self._once_free(run_id, lambda tx: _runs.claim(tx, lease))
+        except BaseException as error:
+            self._disown(lease, error)
+            raise
+        return Hold(self._worker, lease, taken)
+
+    def _disown(self, lease: Lease, error: BaseException) -> None:
+        # A cancelled caller's job still takes the run, and nobody would have the hold.
+        if not isinstance(error, StoreError):
+            queue_release(self._worker, lease)
+
+    async def runs(
+        self,
+        *,
+        status: str | None = None,
+        conversation: str | None = None,
+        limit: int | None = None,
+    ) -> list[RunInfo]:
+        """The runs that match, newest first."""
+        if status is not None and status not in _catalog.STATUSES:
+            raise StoreError(
+                f"status must be one of {listing(_catalog.STATUSES)}, not {status!r}."
+                + suggestion(status, _catalog.STATUSES)
+            )
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise StoreError(f"limit must be a whole number of at least 0, not {limit!r}.")
+        return await self._do(
+            Access.READ,
+            lambda tx: _catalog.select(tx, status=status, conversation=conversation, limit=limit),
+        )
+
+    async def run(self, run_id: str) -> RunInfo:
+        """One run. An unknown id is a `StoreError`."""
+        return await self._do(Access.READ, lambda tx: _catalog.one(tx, run_id))
+
+    async def history(self, run_id: str) -> list[Record]:
+        """A run's committed records, in order. The run may be going on."""
+        return await self._do(Access.READ, lambda tx: _catalog.history(tx, run_id))
+
+    async def copy(self, run_id: str, new_id: str, *, step: int | None = None) -> RunInfo:
+        """Copies a run's records, up to and including `step`, to a run that can be resumed.
+
+        The copy is "interrupted". It keeps the labels and the pinned memory, but is part of no
+        conversation.
+        """
+        return await self._do(Access.EXCLUSIVE, lambda tx: _catalog.copy(tx, run_id, new_id, step))
+
+    async def delete(
+        self, run_id: str | None = None, *, older_than: timedelta | None = None
+    ) -> int:
+        """Deletes one run, or all that were last written before `older_than` ago, even if paused.
+
+        Returns how many went. A held run is an error by id, and is skipped by age. A
+        conversation's memory goes with the last run that is part of it or was copied from it.
+        """
+        if run_id is not None and older_than is None:
+            return await self._once_free(run_id, lambda tx: _catalog.delete(tx, run_id))
+        if run_id is not None or older_than is None:
+            raise StoreError("delete takes either a run id or older_than.")
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise StoreError(f"older_than must be a timedelta of 0 or more, not {older_than!r}.")
+        cutoff, total = time.time() - older_than.total_seconds(), 0
+        while count := await self._do(
+            Access.EXCLUSIVE, lambda tx: _catalog.delete_before(tx, cutoff, _DELETES_PER_COMMIT)
+        ):
+            total += count
+        return total
