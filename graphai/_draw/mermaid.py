@@ -29,11 +29,12 @@ _LINKS = {
     Line.DETACHED_ON_ERROR: "-.-o",
     Line.IGNORED: "--x",
 }
-# Even in quotes, Mermaid reads HTML, Markdown, comments, icons, formulas and `direction TB`, and it
-# uses the last three characters here to mark entities. So little is left as it is.
-_UNSAFE = re.compile(
-    r"(?<![^\W_])_|_(?![^\W_])|^ |(?<=direction) |(?<= ) |[^\w =\x80-\U0010ffff]|[\ufb02\xb0\xb6]"
-)
+# Even in quotes, Mermaid reads HTML, Markdown, comments, icons, formulas and `direction TB`. So all
+# ASCII punctuation becomes entities, but for `=` and an underscore inside a word.
+_UNSAFE = re.compile(r"[^\w =\x80-\U0010ffff]|(?<![^\W_])_|_(?![^\W_])|(?<=direction)\s")
+# Mermaid marks entities with these pairs and decodes them last of all, so no escape hides one.
+_INSIDE_MARKER = re.compile("(?<=\ufb02)(?=\xb0)|(?<=\xb6)(?=\xdf)")
+_WORD_JOINER = "\u2060"
 
 
 def to_mermaid(wiring: Wiring) -> str:
@@ -81,6 +82,6 @@ def _link_styles(arrows: list[Arrow]) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    lines = printable(text).split("\n")
+    lines = _INSIDE_MARKER.sub(_WORD_JOINER, printable(text)).split("\n")
     escaped = "<br>".join(_UNSAFE.sub(lambda match: f"#{ord(match[0])};", each) for each in lines)
     return f'"{escaped or " "}"'

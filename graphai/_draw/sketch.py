@@ -3,6 +3,7 @@
 Ids are made up here, so a name is only ever the text of a label.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +12,8 @@ from .._options import ForkOptions
 from .._wiring import BranchSpec, JoinSpec, MapSpec, SelectSpec, Way, Wiring, destinations
 from .looks import Kind, Line
 from .outline import Outline, of_plan, of_wiring
+
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(eq=False)
@@ -51,9 +54,8 @@ def sketch(wiring: Wiring) -> Sketch:
 
 
 def printable(text: str) -> str:
-    """Spells out the characters that SVG cannot hold or that would not show, but for newlines."""
-    joiners = "\n\u200c\u200d"  # Persian, Indic scripts and emoji need the last two.
-    return "".join(c if c.isprintable() or c in joiners else ascii(c)[1:-1] for c in text)
+    """Spells out control characters other than the newline, and what else XML cannot hold."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class _Sketcher:
