@@ -127,15 +127,18 @@ def execute(graph, values, timing, *, cancel_at=None):
     return run
 
 
-def assert_stable_ids(runs):
-    """A call has the same id in every run that makes it."""
-    known = {}
-    for run in runs:
-        ids = defaultdict(set)
-        for call in run.calls:
-            ids[call.key].add(call.id)
-        for key, found in ids.items():
-            assert known.setdefault((key, len(found)), found) == found, key
+def check_ids(run, known, expected=None):
+    """A call has the id it had in earlier runs, which `known` collects.
+
+    Repeated choices make identical calls, whose ids are compared as a set. So if cancellation
+    left fewer of them than `expected` counts, there is no telling which ones ran.
+    """
+    ids = defaultdict(set)
+    for call in run.calls:
+        ids[call.key].add(call.id)
+    for key, found in ids.items():
+        if expected is None or len(found) == expected[key]:
+            assert known.setdefault(key, found) == found, key
 
 
 def settled(result):

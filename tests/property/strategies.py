@@ -156,7 +156,8 @@ class Author:
         if block.flat and isinstance(block, Map):
             block.bodies[0].append(self.step(0))
         inner = [each for body in block.bodies for each in walk(body)]
-        if any(isinstance(each, Choice) and len(each.bodies) == 1 for each in inner):
+        routers = [each for each in inner if isinstance(each, Choice)]
+        if any(len(each.bodies) == 1 or not each.joined for each in routers):
             block.fewest = max(block.fewest, 1)
             if block.on_error == "settle":
                 block.on_error = "collect"

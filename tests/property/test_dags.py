@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphai import Graph, node, router
-from tests.property.harness import assert_stable_ids, examples, execute, settled, timings
+from tests.property.harness import check_ids, examples, execute, settled, timings
 
 
 @dataclass
@@ -119,6 +119,7 @@ def test_each_node_runs_once_per_pass_after_its_parents(dag, timings):
     graph = build(dag, readers)
     runs = [execute(graph, {"log": [], "items": dag.items}, timing) for timing in timings]
 
+    ids = {}
     for run in runs:
         if run.error:
             raise run.error
@@ -137,7 +138,7 @@ def test_each_node_runs_once_per_pass_after_its_parents(dag, timings):
         items = [item for _, item, _ in run.result["log"] if item]
         assert items == sorted(items)
         assert observed(run) == observed(runs[0])
-    assert_stable_ids(runs)
+        check_ids(run, ids)
 
 
 def observed(run):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from graphai import GraphError
 from tests.property.harness import (
-    assert_stable_ids,
+    check_ids,
     distinct,
     examples,
     execute,
@@ -29,7 +29,7 @@ def test_a_program_does_what_the_model_says(program, timings):
     graph = build(program)
     graph.compile()
     runs = [execute(graph, INPUT, timing) for timing in timings]
-    assert_stable_ids(runs)
+    ids = {}
     for run in runs:
         outcome = label(run.error)
         try:
@@ -39,6 +39,7 @@ def test_a_program_does_what_the_model_says(program, timings):
         assert outcome == model.main.error, run.error
         check_calls(run, model)
         check_limits(run, model)
+        check_ids(run, ids, Counter(fact.key for fact in facts(model, "call")))
         if not run.error:
             check_result(run.result, model)
 
@@ -53,7 +54,6 @@ def test_cancelling_stops_everything_at_once(program, timings, percent):
         run = execute(graph, INPUT, timing, cancel_at=moment)
         label(run.error)
         assert run.end <= moment
-        assert_stable_ids([whole, run])
 
 
 def label(error):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphai import Graph, GraphError, Send, node, router
-from tests.property.harness import assert_stable_ids, digest, examples, execute, settled, timings
+from tests.property.harness import check_ids, digest, examples, execute, settled, timings
 
 MOST_JUMPS_BACK = 2
 
@@ -29,8 +29,10 @@ class Tangle:
 
 @st.composite
 def tangles(draw):
-    last = draw(st.integers(3, 7))
-    kind = st.sampled_from(["node", "node", "node", "choice", "choices", "choices", "sends", "map"])
+    last = draw(st.sampled_from([6, 5, 7, 4, 3]))
+    # Most random wirings of a map or a `Send` are errors, so most graphs go without.
+    extra = draw(st.sampled_from([[], [], ["map"], ["sends"], ["map", "sends"]]))
+    kind = st.sampled_from(["node", "node", "choices", "choice", *extra])
     kinds = [*(draw(kind) for _ in range(last)), "node"]
     links = {(draw(st.integers(max(0, to - 3), to - 1)), to) for to in range(1, last + 1)}
     for source in range(last):
@@ -96,10 +98,11 @@ def behaviour(tangle, number):
 @given(tangles(), timings())
 def test_the_outcome_does_not_depend_on_timing(tangle, timings):
     runs = [execute(build(tangle), {"log": []}, timing) for timing in timings]
+    ids = {}
     for run in runs:
         assert outcome(run) == outcome(runs[0])
-    if not runs[0].error:
-        assert_stable_ids(runs)
+        if not run.error:
+            check_ids(run, ids)
 
 
 def outcome(run):
