@@ -4,7 +4,7 @@ from ._driver.context import Context
 from ._driver.stream import Stream
 from ._fence import fence
 from ._options import Retry
-from ._records import ArmOnly, ArmResult, Overwrite, Send, reducer
+from ._records import ArmOnly, ArmResult, Overwrite, Question, Send, reducer
 from ._result import Result
 from .callback import Callback
 from .errors import (
@@ -16,9 +16,12 @@ from .errors import (
     MaxStepsError,
     MissingInputError,
     NodeTimeoutError,
+    Paused,
+    StoreError,
 )
 from .graph import Graph
 from .nodes import Node, node, router
+from .store import open_store
 
 __all__ = [
     "AllArmsFailedError",
@@ -36,12 +39,16 @@ __all__ = [
     "Node",
     "NodeTimeoutError",
     "Overwrite",
+    "Paused",
+    "Question",
     "Result",
     "Retry",
     "Send",
+    "StoreError",
     "Stream",
     "fence",
     "node",
+    "open_store",
     "reducer",
     "router",
 ]

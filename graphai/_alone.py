@@ -39,5 +39,5 @@ async def call_alone(
     )
     flow.supplied = supplied
     async with open_tasks() as run.detached:
-        output = await calls.call(flow, flow.scheduler.root, step)
+        output = await calls.Call(flow, flow.scheduler.root, step).make()
     return spelled_out(output) if node.is_router else dict(step.read(output)[0])

@@ -9,6 +9,8 @@ from .errors import GraphCompileError
 
 INJECTED = ("state", "callback", "arms", "upstream", "ctx")
 
+_RESULT = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY)
+
 Binder = Callable[[Callable[..., Any], Mapping[str, Any]], Any]
 
 
@@ -36,7 +38,7 @@ def on_the_loop(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def annotation(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
-    """A parameter's annotation. It stays text if it names what the function's module lacks."""
+    """A parameter's annotation, evaluated. It stays text if the module lacks a name."""
     from typing import get_type_hints
 
     target = inspect.unwrap(innermost(fn))
@@ -45,13 +47,15 @@ def annotation(fn: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
     try:
         return get_type_hints(holder, {}, scope, include_extras=True)["hint"]
-    except NameError:
+    except (NameError, AttributeError, SyntaxError, TypeError):
         return parameter.annotation
 
 
 class Signature:
     def __init__(self, name: str, fn: Callable[..., Any]) -> None:
-        everything = inspect.signature(fn).parameters.values()
+        signature = inspect.signature(fn)
+        everything = signature.parameters.values()
+        self.returns = _RESULT.replace(annotation=signature.return_annotation)
         for each in everything:
             if each.kind is each.POSITIONAL_ONLY and each.default is each.empty:
                 raise GraphCompileError(
@@ -84,7 +88,9 @@ def _binder(required: tuple[str, ...], optional: tuple[str, ...]) -> Binder:
     arguments = [f"{name}=values[{name!r}]" for name in required]
     if optional:
         arguments.append(f"**present(values, {optional!r})")
-    bind: Binder = eval(f"lambda fn, values: fn({', '.join(arguments)})", {"present": _present})
+    bind: _RESULT = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY)
+
+Binder = eval(f"lambda fn, values: fn({', '.join(arguments)})", {"present": _present})
     return bind
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
 import anyio
 
@@ -12,6 +12,7 @@ from ._draw import Drawable
 from ._driver import execution
 from ._driver.background import Background
 from ._driver.batch import run_many
+from ._driver.options import MoreOptions, RunOptions, apply_options
 from ._driver.run import Run
 from ._driver.stream import Stream
 from ._plan import faults
@@ -29,19 +30,12 @@ from .nodes import Node, NodeOptions
 __all__ = ["Graph"]
 
 
-class RunOptions(TypedDict, total=False):
-    """The options of `execute`."""
-
-    state: dict[str, Any] | None
-    deps: Any
-    on_event: Listener | None
-
-
 class Graph(Drawable):
     """Nodes and the ways between them. Its runs share nothing, so any number may overlap.
 
     `max_steps` bounds the nodes along one path, and defaults to the node count plus 100. Nodes get
-    their own copy of every dict, list and set but those under the keys in `shared`.
+    their own copy of every dict, list and set but those under the keys in `shared`. `types` lists
+    classes that a durable run may store, beyond those in the graph's annotations.
     """
 
     def __init__(
@@ -53,6 +47,7 @@ class Graph(Drawable):
         reducers: Mapping[str, Reducer] | None = None,
         on_conflict: Literal["raise", "last"] = "raise",
         shared: Iterable[str] = (),
+        types: Iterable[type] = (),
     ) -> None:
         super().__init__()
         check_option("on_conflict", on_conflict, ("raise", "last"))
@@ -68,6 +63,7 @@ class Graph(Drawable):
             self._schema.seed(reducers)
         shared = [shared] if isinstance(shared, str) else shared
         self._rules = Rules(reducers, frozenset(shared), on_conflict == "last")
+        self._types = tuple(types)
         self._background = Background()
         self._last: Result | None = None
         self._debug: Listener | None = None
@@ -148,7 +144,7 @@ class Graph(Drawable):
     def _study(self) -> tuple[Plan | None, list[str]]:
         if self.start_node is None:
             return None, [faults.NO_START]
-        settings = Settings(self._rules, self._schema, self.max_steps)
+        settings = Settings(self._rules, self._schema, self.max_steps, self._types)
         plan = Planner(self, settings).plan(self.start_node.name)
         found = list(faults.fatal(plan))
         if not found:
@@ -172,6 +168,7 @@ class Graph(Drawable):
         state: dict[str, Any] | None = None,
         deps: Any = None,
         on_event: Listener | None = None,
+        **more: Unpack[MoreOptions],
     ) -> Result:
         """Runs the graph on `input`, a dict or an instance of its schema.
 
@@ -184,28 +181,44 @@ class Graph(Drawable):
             callback = self._callback_class()
         try:
             plan = self._plan or self._planned()
-            if type(input) is not dict or self._schema is not None:
-                input = self._input(input)
             if state is None:
                 state = self._fresh_state() if self._state else {}
             else:
                 self._check_scratch(state)
+            given, durable = input, None
+            if (type(input) is not dict or self._schema is not None) and "resume" not in more:
+                input = self._input(input)
+            if more:
+                input, durable = await apply_options(run, plan, given, input, state, dict(more))
             if self._listeners or self._debug or on_event:
                 run.listen([*self._listeners.values(), self._debug, on_event])
             run.callback = callback
             result.run_id, result._scratch = run.id, state
             result.branch_errors, result.failures = run.branch_errors, run.failures
             try:
-                await execution.execute(run, plan, input, result)
+                await execution.execute(run, plan, input, result, durable)
             finally:
                 self._last = result
             return result
         finally:
             run.over = True
-            if callback is not None:
-                await execution.close(callback)
+            if callback is not None or more:
+                await execution.close(run, callback)
 
-    def stream(self, input: Any, callback: Any = None, **options: Unpack[RunOptions]) -> Stream:
+    async def resume(
+        self, run_id: str, /, callback: Any = None, **options: Unpack[RunOptions]
+    ) -> Result:
+        """Goes on with a run in `store`, from wherever it stopped. No recorded call runs again.
+
+        `answers` maps question ids to answers. `retry_failed` reruns collected arms and what
+        follows them. `values` replaces values from here on.
+        """
+        options["resume"] = run_id
+        return await self.execute(None, callback, **options)
+
+    def stream(
+        self, input: Any = None, callback: Any = None, **options: Unpack[RunOptions]
+    ) -> Stream:
         """`async with graph.stream(input) as run`, then `async for event in run`."""
         on_event = options.pop("on_event", None)
         return Stream(partial(self.execute, input, callback, **options), on_event)

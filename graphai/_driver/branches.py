@@ -2,15 +2,17 @@
 
 from contextvars import copy_context
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._plan.plan import Plan
 from .._plan.vertices import Step
+from .._records import Question
 from .._scheduler.tree import Path, spelled
 from .._values.isolation import isolate
 from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
 from ..events import BranchFailed
+from .questions import Pause
 from .tasks import open_tasks
 
 if TYPE_CHECKING:
@@ -35,11 +37,15 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
             owner = flow.owner or (run.background and run.background.current()) or run.detached
             assert owner is not None
             branch.flow.owner = owner
-            owner.start(_Branch.run, branch, copy_context())
+            if run.journal is not None and owner is not run.detached:
+                run.journal.users += 1
+            owner.start(_Branch.run_detached, branch, copy_context())
     if waited:
         async with open_tasks() as tasks:
             for branch in waited:
                 tasks.start(_Branch.run, branch, copy_context())
+        if questions := [question for branch in waited for question in branch.questions]:
+            raise Pause(questions)
 
 
 class _Branch:
@@ -51,6 +57,7 @@ class _Branch:
         self.flow = flow
         self.source = source.name
         self.spec = spec
+        self.questions: list[Question] = []
 
     def prepare(self, path: Path, plan: Plan, position: int, error: Exception | None) -> None:
         outer = self.flow
@@ -63,34 +70,57 @@ class _Branch:
         if keys is not None and plan.schema is not None and self.spec.condition is not None:
             keys = [*keys, *plan.schema.hints]
         prefix = f"{self.call_id}>{position}/"
-        self.flow = outer.inner(plan, path.values.snapshot(keys), outer.state, prefix)
+        self.flow = outer.inner(plan, path.values.snapshot(keys), path, prefix)
         root = self.flow.scheduler.root
         root.previous, self.flow.cause = self.source, error
         if error is None and (self.spec.condition is not None or "upstream" in plan.named):
             root.output = isolate(dict(path.output))
 
     async def run(self) -> None:
-        flow = self.flow
+        flow, journal = self.flow, self.flow.run.journal
+        root, source = flow.scheduler.root, self.source
         try:
-            if not await self._wanted():
-                return
+            if self.spec.condition is not None:
+                if journal is None:
+                    wanted = await self._wanted()
+                else:
+                    name = f"{flow.prefix}?"
+                    wanted = await journal.memo(flow, root, name, source, self._wanted, state=True)
+                if not wanted:
+                    return
         except Exception as error:
             return self.failed(error, self.spec.destination)
-        await flow.drive()
+        try:
+            await flow.drive()
+        except Pause as pause:
+            self.questions = pause.questions
         if flow.scheduler.error is not None:
             self.failed(flow.scheduler.error, flow.scheduler.failed_at)
 
-    async def _wanted(self) -> Any:
-        if self.spec.condition is None:
-            return True
+    async def run_detached(self) -> None:
+        run = self.flow.run
+        try:
+            await self.run()
+        finally:
+            if run.journal is not None and self.flow.owner is not run.detached:
+                await run.journal.release()
+        if self.questions:
+            run.questions = [*run.questions, *self.questions]
+            if run.over:
+                run.log("warning", "branch waits for an answer", self.questions[0].node)
+
+    async def _wanted(self) -> bool:
+        assert self.spec.condition is not None
         root, schema = self.flow.scheduler.root, self.flow.scheduler.plan.schema
         state = self.flow.state if schema is None else schema.view(root.values)
         answer = self.spec.condition(dict(root.output), state)
-        return await answer if isawaitable(answer) else answer
+        return bool(await answer if isawaitable(answer) else answer)
 
     def failed(self, error: Exception, node: str) -> None:
         run, destination = self.flow.run, self.spec.destination
         run.branch_errors.append(BranchError(self.source, destination, error, node))
+        if run.replay:
+            return
         if run.listeners:
             run.emit(BranchFailed(run.id, self.source, self.call_id, run.branch_errors[-1]))
         run.log("error", "branch failed", node, error, source=self.source, destination=destination)

@@ -1,180 +1,171 @@
-"""One call of a node: its arguments, attempts, timeout, limit and fallback."""
+"""One call of a node: its events, attempts, timeout, limit and fallback."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
-from functools import partial
-from inspect import isawaitable
-from math import inf
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from .._plan.vertices import Step, spelled_out
-from .._scheduler.arms import arm_results
 from .._scheduler.tree import Path
-from .._signature import INJECTED, is_async
-from .._values.isolation import isolate
 from .._values.layers import Values
 from .._values.outputs import passed_up
-from .._values.schema import StateView
 from .._values.writes import ABSENT
-from ..errors import GraphError, NodeTimeoutError
-from ..events import NodeCancelled, NodeFailed, NodeFinished, NodeStarted, Retrying
-from .context import Context, NodeCallback
-from .tasks import within
+from ..errors import NodeTimeoutError, StoreError
+from ..events import NodeCancelled, NodeFailed, NodeFinished, NodePaused, NodeStarted, Retrying
+from .arguments import prepare
+from .context import Context
+from .questions import Pause
+from .tasks import Timer, invoke
 
 if TYPE_CHECKING:
+    from .entries import Entry
     from .flow import Flow
 
 
-async def call(flow: "Flow", path: Path, step: Step) -> Any:
-    run = flow.run
-    if not run.listeners or step.selects:
-        return await _attempts(flow, path, step)
-    if run.channel is not None:
-        await run.channel.room()
-    about = run.id, step.name, flow.prefix + path.call_id
-    run.emit(NodeStarted(*about))
-    try:
-        output = await _attempts(flow, path, step)
-        writes, _ = step.read(output)
-    except BaseException as error:
-        failed = isinstance(error, Exception) and NodeFailed(*about, error)
-        run.emit(failed or NodeCancelled(*about))
-        raise
-    shown = spelled_out(output) if step.is_router else writes
-    run.emit(NodeFinished(*about, shown) if path.running else NodeCancelled(*about))
-    return output
+class Call:
+    entry: "Entry | None" = None  # Its record in the making, in a durable run.
+    timer: Timer | None = None
 
+    def __init__(self, flow: "Flow", path: Path, step: Step) -> None:
+        self.flow = flow
+        self.path = path
+        self.step = step
+        self.run = flow.run
+        self.remembered: dict[str, Any] = {}  # Answers and `once` results, for later attempts.
 
-async def _attempts(flow: "Flow", path: Path, step: Step) -> Any:
-    node, run = step.node, flow.run
-    marks = node.stream and run.callback is not None
-    if marks and not run.over:
-        await run.callback.start_node(node_name=step.name)
-    # A call that gets a second chance works on copies, and the path keeps them if it succeeds.
-    forgiving = node.retry is not None or node.fallback is not None
-    attempt = 0
-    while True:
-        attempt += 1
-        values = Values(path.values.rules, path.values) if forgiving else path.values
-        speaks = "ctx" in node.signature.injected or "callback" in node.signature.injected
-        context = Context(flow, path, attempt) if speaks else None
-        work, view = _prepare(flow, path, step, values, attempt, context)
+    @cached_property
+    def id(self) -> str:
+        return self.flow.prefix + self.path.call_id
+
+    async def make(self) -> Any:
+        """The call's output, from the journal if it is there."""
+        run, step, journal = self.run, self.step, self.run.journal
+        work: Callable[[], Awaitable[Any]] = self._attempts
+        # A subgraph's own calls are recorded in its place.
+        if journal is not None and step.node.subgraph is None:
+            if record := await journal.recall(self.id, self.path):
+                return journal.replay(record, self.path)
+            self.entry = journal.entry(self.flow, self.path, self.id, step.name)
+            work = partial(self.entry.record, work)
+        if not run.listeners or step.selects:
+            return await work()
+        if run.channel is not None:
+            await run.channel.room()
+        about = run.id, step.name, self.id
+        run.emit(NodeStarted(*about))
         try:
-            async with node.limit or nullcontext():
-                output = await _timed(step, work)
+            output = await work()
+            writes, _ = step.read(output)
+        except Exception as error:
+            run.emit(NodeFailed(*about, error))
+            raise
+        except BaseException as stop:
+            run.emit(NodePaused(*about) if isinstance(stop, Pause) else NodeCancelled(*about))
+            raise
+        shown = spelled_out(output) if step.is_router else writes
+        run.emit(NodeFinished(*about, shown) if self.path.running else NodeCancelled(*about))
+        return output
+
+    async def _attempts(self) -> Any:
+        node, run = self.step.node, self.run
+        marks = node.stream and run.callback is not None
+        if marks and not run.over:
+            await run.callback.start_node(node_name=node.name)
+        attempt = 1
+        while isinstance(output := await self._attempt(attempt), _Again):
+            attempt += 1
+            await self.flow.rest(self.path, anyio.sleep(output.wait))
+        if marks and not (run.over or getattr(run.callback, "closed", False)):
+            await run.callback.end_node(node_name=node.name)
+        return output
+
+    async def _attempt(self, attempt: int) -> Any:
+        step, path, node, journal = self.step, self.path, self.step.node, self.run.journal
+        # A call that gets a second chance works on copies, and the path keeps them if it succeeds.
+        forgiving = node.retry is not None or node.fallback is not None
+        values = Values(path.values.rules, path.values) if forgiving else path.values
+        context = Context(self, attempt) if step.speaks else None
+        work: Callable[[], Awaitable[Any]]
+        if node.subgraph is not None:
+            work, view = partial(self._subgraph, attempt), None
+            if journal is not None and (past := await journal.setback(self, attempt)):
+                return await self._recover(*past, attempt)
+        else:
+            # Outside the `try`, so that no retry or fallback hides a missing argument.
+            work, view = prepare(self, values, context)
+        if self.entry is not None:
+            work = self.entry.watch(step, values, work)
+        try:
+            try:
+                if node.limit is None:
+                    output = await self._timed(work)
+                else:
+                    async with node.limit:
+                        output = await self._timed(work)
+            finally:
+                if context is not None:
+                    context._close()
             if view is not None:
                 output = view.output(output)
-            if forgiving or step.branches:
+            if forgiving or step.branches or journal is not None:
                 step.read(output)
         except Exception as error:
-            wait = node.retry.wait(error, attempt) if node.retry and path.running else None
-            if wait is None:
-                if node.fallback is None or not path.running:
-                    raise
-                run.log("info", "falling back", step.name, error, attempt=attempt)
-                output = await _timed(step, partial(invoke, node.fallback, error))
-                break
-            run.log("info", "retrying", step.name, error, attempt=attempt, delay=wait)
+            if not path.running or isinstance(error, StoreError):
+                raise
+            wait = node.retry.wait(error, attempt) if node.retry else None
+            if journal is not None:
+                await journal.note_setback(self, attempt, error, wait)
+            return await self._recover(error, wait, attempt)
+        if forgiving and path.running:
+            path.values.adopt(values)
+        return output
+
+    async def _recover(self, error: Exception, wait: float | None, attempt: int) -> Any:
+        node, run = self.step.node, self.run
+        if wait is not None:
+            run.log("info", "retrying", node.name, error, attempt=attempt, delay=wait)
             if run.listeners:
-                call_id = flow.prefix + path.call_id
-                run.emit(Retrying(run.id, step.name, call_id, attempt, error, wait))
-        else:
-            if forgiving and path.running:
-                path.values.adopt(values)
-            break
-        finally:
-            if context is not None:
-                context._over = True
-        await flow.rest(path, anyio.sleep(wait))
-    if marks and not (run.over or getattr(run.callback, "closed", False)):
-        await run.callback.end_node(node_name=step.name)
-    return output
+                run.emit(Retrying(run.id, node.name, self.id, attempt, error, wait))
+            return _Again(wait)
+        if node.fallback is None:
+            raise error
+        run.log("info", "falling back", node.name, error, attempt=attempt)
+        work = partial(self._timed, partial(invoke, node.fallback, error))
+        if run.journal is not None and node.subgraph is not None:
+            return await run.journal.memo(self.flow, self.path, self.id, node.name, work)
+        return await work()
+
+    def _timed(self, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        name, seconds = self.step.name, self.step.node.timeout
+        if seconds is None:
+            return work()
+        message = f"Node {name!r} timed out after {seconds:g} seconds."
+        self.timer = Timer(seconds, partial(NodeTimeoutError, message, node=name, timeout=seconds))
+        return self.timer.run(work)
+
+    async def _subgraph(self, attempt: int) -> dict[str, Any]:
+        flow, path, graph = self.flow, self.path, self.step.node.subgraph
+        plan = graph.plan
+        values = Values(plan.rules, path.values)
+        if plan.schema is not None:
+            defaults = plan.schema.defaults.items()
+            values.given = {k: make() for k, make in defaults if values.inherited(k) is ABSENT}
+        inner = flow.inner(plan, values, path, f"{self.id}#{attempt}/")
+        inner.caller, inner.state = self, graph.fresh_state()
+        if self.run.journal is not None:
+            inner.scratch = self.run.journal.scratch(inner)
+        await inner.drive()
+        if inner.scheduler.error is not None:
+            raise inner.scheduler.error
+        if not flow.on_side:
+            self.run.failures += inner.failures()
+        if self.run.journal is not None:
+            self.run.journal.joined(inner.scheduler.root)
+            path.basis = inner.scheduler.root.basis
+        return passed_up(values, plan.taken, path.values.rules)
 
 
-def _timed(step: Step, work: Callable[[], Any]) -> Any:
-    seconds = step.node.timeout
-    if seconds is None:
-        return work()
-    message = f"Node {step.name!r} timed out after {seconds:g} seconds."
-    return within(
-        seconds, work(), partial(NodeTimeoutError, message, node=step.name, timeout=seconds)
-    )
-
-
-async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls user code. A plain function gets a thread, which is abandoned if this is cancelled."""
-    if is_async(fn):
-        return await fn(*args, **kwargs)
-    # A limiter of its own, because the shared one would hold a wide fork to 40 threads.
-    # The list gets a wrapper's coroutine past trio, which takes that for a mistake.
-    [result] = await anyio.to_thread.run_sync(
-        lambda: [fn(*args, **kwargs)], abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
-    )
-    return await result if isawaitable(result) else result
-
-
-def _prepare(
-    flow: "Flow", path: Path, step: Step, values: Values, attempt: int, context: Any
-) -> tuple[Callable[[], Any], StateView | None]:
-    """One attempt, ready to start. No retry or fallback hides a missing argument."""
-    if step.node.subgraph is not None:
-        return partial(_subgraph, flow, path, step, attempt), None
-    signature, view = step.node.signature, None
-    try:
-        arguments = step.bind(dict, values)
-        if step.state_schema is not None:
-            view = StateView(step.state_schema, values, path.values)
-    except KeyError as missing:
-        raise step.missing(missing.args[0], path.values) from None
-    if signature.takes_all:
-        skipped = {*signature.bound, *signature.injected}
-        arguments |= {key: values[key] for key in values.visible() if key not in skipped}
-    for name in signature.injected:
-        if values.peek(name) is not ABSENT:
-            raise GraphError(
-                f"Node {step.name!r} takes {name!r}, which graphai fills, but a value has that "
-                f"name too. Rename the value: {', '.join(INJECTED)} are reserved as parameters."
-            )
-        arguments[name] = (
-            view.state if view and name == "state" else _injected(name, flow, path, context)
-        )
-    return partial(step.fn if step.node.is_async else partial(invoke, step.fn), **arguments), view
-
-
-def _injected(name: str, flow: "Flow", path: Path, context: Context) -> Any:
-    if name in flow.supplied:
-        return flow.supplied[name]
-    match name:
-        case "state":
-            return flow.state
-        case "arms":
-            arms = arm_results(path)
-            flow.run.shown |= {key for arm in arms for key in arm.output}
-            return arms
-        case "ctx":
-            return context
-        case "upstream":
-            upstream: dict[str, Any] = {"node": path.previous, "output": isolate(dict(path.output))}
-            if flow.cause is not None and not path.steps:
-                upstream["error"] = flow.cause
-            return upstream
-    return NodeCallback(context, flow.run.callback)
-
-
-async def _subgraph(flow: "Flow", path: Path, step: Step, attempt: int) -> dict[str, Any]:
-    graph = step.node.subgraph
-    plan = graph.plan
-    values = Values(plan.rules, path.values)
-    if plan.schema is not None:
-        defaults = plan.schema.defaults.items()
-        values.given = {key: make() for key, make in defaults if values.inherited(key) is ABSENT}
-    prefix = f"{flow.prefix}{path.call_id}#{attempt}/"
-    inner = flow.inner(plan, values, graph.fresh_state(), prefix)
-    await inner.drive()
-    if inner.scheduler.error is not None:
-        raise inner.scheduler.error
-    if flow.scheduler.plan.main:
-        flow.run.failures += inner.failures()
-    return passed_up(values, plan.taken, path.values.rules)
+class _Again:
+    def __init__(self, wait: float) -> None:
+        self.wait = wait

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 import anyio
 
 from .._log import logger
-from .._scheduler.tree import Path
+from .._records import Question
 from ..callback import GraphEventType
+from ..errors import GraphError
 from ..events import Custom, Event, Token
+from . import questions
 
 if TYPE_CHECKING:
-    from .flow import Flow
+    from .calls import Call
 
 
 class _Done:
@@ -37,18 +39,20 @@ class _Later:
 class Context:
     """What a node may know about its call, and how it speaks to whoever watches the run."""
 
-    def __init__(self, flow: "Flow", path: Path, attempt: int) -> None:
-        self.run_id: str = flow.run.id
-        self.deps: Any = flow.run.deps
+    def __init__(self, call: "Call", attempt: int) -> None:
+        self.run_id: str = call.run.id
+        self.deps: Any = call.run.deps
         """What the caller passed as `deps`. No node or model can set it."""
-        self.node: str = path.at.name
+        self.node: str = call.step.name
         self.attempt = attempt
         """Counted from 1."""
-        self.call_id: str = flow.prefix + path.call_id
+        self.call_id: str = call.id
         """Unique in the run, the same for each attempt, and the same under any timing."""
-        self._flow, self._path, self._run = flow, path, flow.run
+        self._call, self._run = call, call.run
         self._thread = get_ident()
         self._over = False  # A thread may outlive its attempt, and is not heard after it.
+        self._asked: list[str] = []
+        self._unanswered: list[Question] = []
 
     @property
     def log(self) -> Any:
@@ -66,6 +70,32 @@ class Context:
         if not self._run.listeners:
             return _DONE
         return self._send(Custom(self.run_id, self.node, self.call_id, name, data))
+
+    def ask(self, question: Any) -> Any:
+        """Await it for a person's answer. A plain `def` just calls it.
+
+        Unless `on_ask` answers in place, the node stops here, and runs again from its top when the
+        run is resumed.
+        """
+        return self._either_way(partial(questions.ask, self, question))
+
+    def once(self, key: str, fn: Callable[[str], Any]) -> Any:
+        """Await it for `fn(idempotency_key)`, which this call's later attempts do not repeat.
+
+        A crash between `fn` and its record does repeat it, with the same idempotency key.
+        """
+        return self._either_way(partial(questions.once, self, key, fn))
+
+    def _either_way(self, work: Callable[[], Awaitable[Any]]) -> Any:
+        if self._over:
+            raise GraphError(f"This ctx is from an attempt of {self.node!r} that has ended.")
+        return work() if get_ident() == self._thread else self._on_loop(work)
+
+    def _close(self) -> None:
+        self._over = True
+        # Even if the node caught the pause, or a task group wrapped it.
+        if self._unanswered and self._call.path.running:
+            raise questions.Pause(self._unanswered)
 
     def _send(self, event: Event) -> Awaitable[None]:
         if self._over:

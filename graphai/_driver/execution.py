@@ -1,47 +1,102 @@
 """A run from its first event to its result."""
 
-from typing import Any
+from contextlib import suppress
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from .._plan.plan import Plan
 from .._result import Result
 from .._values.layers import Values
-from ..events import RunCancelled, RunFailed, RunFinished, RunStarted
+from ..errors import GraphError, Paused, StoreError, listing
+from ..events import Event, RunCancelled, RunFailed, RunFinished, RunPaused, RunStarted
 from .flow import Flow
+from .questions import Pause
 from .run import Run
 from .tasks import open_tasks
 
+if TYPE_CHECKING:
+    from .durable import Durable
 
-async def execute(run: Run, plan: Plan, input: dict[str, Any], result: Result) -> None:
+
+async def execute(
+    run: Run, plan: Plan, input: dict[str, Any], result: Result, durable: "Durable | None"
+) -> None:
     """Fills in `result`, or raises the run's error."""
     values = Values.starting(plan.rules, input, plan.taken)
     flow = Flow(run, plan, values, result._scratch)
     if run.listeners:
         run.emit(RunStarted(run.id, "", ""))
     try:
-        if plan.detaches:
-            async with open_tasks() as run.detached:
-                await flow.drive()
+        if plan.detaches or durable is not None:
+            await _drive_with_company(run, flow, durable)
         else:
-            await flow.drive()
+            try:
+                await flow.drive()
+            except Pause as pause:
+                run.questions = [*pause.questions]
         if flow.scheduler.failures:
             run.failures[:0] = flow.failures()
         if flow.scheduler.error is not None:
             raise flow.scheduler.error
+        if run.questions:
+            raise _paused(run)
         if values.unsettled:
             result._conflicts = values.settle()
             _warn_of_conflicts(run, plan, result)
         result.update(values)
         if plan.schema is not None:
             result._schema = plan.schema.cls
+        if durable is not None:
+            await durable.end(flow, result, None)
     except BaseException as error:
-        if run.listeners:
-            failed = isinstance(error, Exception) and RunFailed(run.id, "", "", error)
-            run.emit(failed or RunCancelled(run.id, "", ""))
+        try:
+            if durable is not None:
+                # The run's own error matters more, and a resume comes to it again.
+                with suppress(StoreError):
+                    await durable.end(flow, result, error)
+        finally:
+            if run.listeners:
+                run.emit(_last_event(run, error))
         raise
     if run.listeners:
         run.emit(RunFinished(run.id, "", "", result))
+
+
+async def _drive_with_company(run: Run, flow: Flow, durable: "Durable | None") -> None:
+    async with open_tasks() as run.detached:
+        if durable is not None:
+            flow.scratch = durable.journal.scratch(flow)
+            if durable.journal.replaying is not None:
+                run.detached.start(durable.replay, flow, copy_context())
+        try:
+            await flow.drive()
+        except Pause as pause:
+            run.questions = [*pause.questions, *run.questions]
+
+
+def _paused(run: Run) -> GraphError:
+    nodes = listing(dict.fromkeys(question.node for question in run.questions))
+    if run.journal is None:
+        return GraphError(
+            f"{nodes} asked a question, but nothing can answer it. Pass on_ask= to answer in "
+            "place, or store= to pause the run."
+        )
+    return Paused(
+        f"Run {run.id!r} waits for an answer to {nodes}. Go on with "
+        f"resume({run.id!r}, store=store, answers={{question.id: answer}}).",
+        run_id=run.id,
+        questions=list(run.questions),
+    )
+
+
+def _last_event(run: Run, error: BaseException) -> Event:
+    if isinstance(error, Paused) and error.run_id == run.id:
+        return RunPaused(run.id, "", "", error.questions)
+    if isinstance(error, Exception):
+        return RunFailed(run.id, "", "", error)
+    return RunCancelled(run.id, "", "")
 
 
 def _warn_of_conflicts(run: Run, plan: Plan, result: Result) -> None:
@@ -51,6 +106,11 @@ def _warn_of_conflicts(run: Run, plan: Plan, result: Result) -> None:
             run.log("warning", message, writes[-1].node, key=key)
 
 
-async def close(callback: Any) -> None:
+async def close(run: Run, callback: Any) -> None:
     with anyio.CancelScope(shield=True):
-        await callback.close()
+        try:
+            if run.journal is not None:
+                await run.journal.release()
+        finally:
+            if callback is not None:
+                await callback.close()

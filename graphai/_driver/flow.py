@@ -6,20 +6,25 @@ calls the scheduler directly.
 
 from collections.abc import Mapping
 from contextvars import copy_context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._plan.plan import Plan
-from .._plan.vertices import Join, Step
-from .._records import ArmResult
+from .._plan.vertices import Step
+from .._records import ArmResult, Question
 from .._scheduler.arms import result_of
+from .._scheduler.joins import in_arm_order
 from .._scheduler.scheduler import Scheduler
-from .._scheduler.tree import UNLIMITED, Fork, Path, is_direct, spelled
+from .._scheduler.tree import UNLIMITED, Path
 from .._values.layers import NOTHING, Values
-from ..errors import add_note
-from ..events import Forked, Joined
+from ..errors import StoreError, add_note
 from . import branches, calls
+from .announcer import Announcer
+from .questions import Pause
 from .run import Run
 from .tasks import Tasks, open_tasks
+
+if TYPE_CHECKING:
+    from .scratch import Scratch
 
 
 class Flow:
@@ -29,70 +34,102 @@ class Flow:
     depth = 0  # How many pipelines and subgraphs it is inside.
     owner: Tasks | None = None  # The group that it is detached in.
     cause: Exception | None = None  # The failure that a branch was started for.
+    on_side = False  # Whether it is in a branch pipeline.
+    caller: "calls.Call | None" = None  # The call of the subgraph that it is in.
+    scratch: "Scratch | None" = None
+    paused: Mapping[Path, list[Question]] = NOTHING  # type: ignore[assignment]
     supplied: Mapping[str, Any] = NOTHING  # Injected arguments that a test has chosen.
 
     def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
         self.run = run
         self.scheduler = Scheduler(plan, values)
         self.state = state
-        if run.listeners:
-            self.scheduler.observer = self
+        if run.watched:
+            self.scheduler.observer = Announcer(self)
 
-    def inner(self, plan: Plan, values: Values, state: dict[str, Any], prefix: str) -> "Flow":
-        flow = Flow(self.run, plan, values, state)
+    def inner(self, plan: Plan, values: Values, at: Path, prefix: str) -> "Flow":
+        flow = Flow(self.run, plan, values, self.state)
         flow.prefix, flow.depth, flow.owner = prefix, self.depth + 1, self.owner
+        flow.on_side, flow.scratch = self.on_side or not plan.main, self.scratch
+        flow.scheduler.root.basis = at.basis
         return flow
 
     async def drive(self) -> None:
-        """Runs to the end. A failure is left in `scheduler.error`."""
+        """Runs to the end, or raises `Pause`. A failure is left in `scheduler.error`."""
         scheduler = self.scheduler
         root = scheduler.root
         await self._walk(root)
-        if scheduler.done:
-            return
-        async with open_tasks() as self.tasks:
-            try:
-                while not scheduler.done:
-                    root.context = copy_context()
+        while not scheduler.done:
+            if self.paused:
+                paths = sorted(self.paused, key=in_arm_order)
+                raise Pause([question for path in paths for question in self.paused[path]])
+            async with open_tasks() as self.tasks:
+                try:
+                    while not (scheduler.done or self.paused):
+                        root.context = copy_context()
+                        self.dispatch(root)
+                        await self.tasks.park(root)
+                        await self._walk(root)
                     self.dispatch(root)
-                    await self.tasks.park(root)
+                except BaseException:
+                    scheduler.abort()
+                    raise
+            if self.paused:
+                # The other arms have gone as far as they can, and may have made a pause needless.
+                self.paused = {path: asked for path, asked in self.paused.items() if path.running}
+                if root not in self.paused:
                     await self._walk(root)
-                self.dispatch(root)
-            except BaseException:
-                scheduler.abort()
-                raise
+        if self.depth and (replay := self.run.replay):
+            replay.stirred = True
 
     async def _walk(self, path: Path) -> None:
         scheduler, watched = self.scheduler, self.run.watched
-        while path.running:
-            step: Step = path.at
-            try:
-                if step.bare and not watched:
-                    try:
-                        work = step.bind(step.fn, path.values)
-                    except KeyError as missing:
-                        raise step.missing(missing.args[0], path.values) from None
-                    output = await work
-                else:
-                    output = await calls.call(self, path, step)
-                if not path.running:
+        try:
+            while path.running:
+                step: Step = path.at
+                try:
+                    if step.bare and not watched:
+                        try:
+                            work = step.bind(step.fn, path.values)
+                        except KeyError as missing:
+                            raise step.missing(missing.args[0], path.values) from None
+                        output = await work
+                    else:
+                        output = await calls.Call(self, path, step).make()
+                    if not path.running:
+                        break
+                    route = scheduler.record(path, output)
+                except Exception as error:
+                    await self._failed(path, step, error)
                     break
-                route = scheduler.record(path, output)
-            except Exception as error:
-                await self._failed(path, step, error)
-                break
-            if step.branches:
-                await branches.start(self, path, step, None)
-                if not path.running:
-                    break
-            scheduler.advance(path, route)
-            if scheduler.orders and path.running:
-                self.dispatch(path)
+                if step.branches or watched:
+                    await self._finished(path, step)
+                    if not path.running:
+                        break
+                scheduler.advance(path, route)
+                if scheduler.orders and path.running:
+                    self.dispatch(path)
+        except Pause as pause:
+            self._pause(path, pause.questions)
         if path is not scheduler.root:
             path.hosted = False
             path.context = copy_context()
             if scheduler.orders:
                 self.dispatch(path)
+
+    async def _finished(self, path: Path, step: Step) -> None:
+        if replay := self.run.replay:
+            await replay.written(path)
+        if step.branches:
+            await branches.start(self, path, step, None)
+
+    def _pause(self, path: Path, questions: list[Question]) -> None:
+        if path.running:
+            if not self.paused:
+                self.paused = {}
+            self.paused[path] = questions  # type: ignore[index]
+            self.scheduler.rest(path)
+            self.scheduler.orders.append(self.scheduler.root)
 
     async def _failed(self, path: Path, step: Step, error: Exception) -> None:
         scheduler = self.scheduler
@@ -101,6 +138,11 @@ class Flow:
                 add_note(scheduler.error, f"Node {step.name!r} also failed: {error!r}")
             self.run.log("info", "cancelled arm failed", step.name, error)
             return
+        journal = self.run.journal
+        if journal and not (
+            journal.causes(error) or step.node.subgraph or isinstance(error, StoreError)
+        ):
+            journal.blame(error, path.basis)  # Its output was recorded, and then refused.
         # A join waits for the branches of a collected arm. The other arms of a run that is lost
         # are cancelled first, so that none of them can cancel these branches by failing too.
         if step.branches and scheduler.collects(path):
@@ -140,24 +182,7 @@ class Flow:
             await self.tasks.park(path)
         return result
 
-    def forked(self, fork: Fork) -> None:
-        path = fork.parent
-        place, node = self.prefix + spelled(path.place), path.previous or ""
-        # An arm that starts with a map or a select has run no node: the one before it forked.
-        caller = next(
-            each for each in path.lineage() if not each.place or each.place[-2] < path.steps
-        )
-        call_id = f"{self.prefix}{spelled(caller.place)}{path.steps - 1}:{node}"
-        arms = fork.width - fork.direct
-        self.run.emit(Forked(self.run.id, node, call_id, arms, f"{place}{path.steps}."))
-
-    def joined(self, path: Path, join: Join) -> None:
-        arms = sum(not is_direct(each) for each in path.arrivals[1]) if path.arrivals else 1
-        call_id = f"{self.prefix}{spelled(path.place)}{path.steps}:{join.name}"
-        self.run.emit(Joined(self.run.id, join.name, call_id, arms))
-
     def failures(self) -> list[ArmResult]:
-        arms = sorted(
-            self.scheduler.failures, key=lambda arm: (*arm.place, UNLIMITED)
-        )  # Inner first.
+        """In arm order, each after those inside it."""
+        arms = sorted(self.scheduler.failures, key=lambda arm: (*arm.place, UNLIMITED))
         return [result_of(arm, {}, arm) for arm in arms]

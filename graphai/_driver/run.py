@@ -1,16 +1,20 @@
 """What the paths, pipelines and subgraphs of one run have in common."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from .._channel import Channel
 from .._log import log
-from .._records import ArmResult
+from .._records import ArmResult, Question
 from ..errors import BranchError
 from ..events import Event, Listener
 from .background import Background
 from .tasks import Tasks
+
+if TYPE_CHECKING:
+    from .journal import Journal
+    from .replay import Replay
 
 
 class Feed(Channel[Event]):
@@ -30,6 +34,9 @@ class Run:
     callback: Any = None
     detached: Tasks | None = None
     watched = False  # Whether every call must go the long way, to be heard or recorded.
+    journal: "Journal | None" = None
+    on_ask: Callable[[Question], Any] | None = None
+    questions: Sequence[Question] = ()
     over = False
     shown: frozenset[str] = frozenset()  # The keys that a node saw through `arms`.
 
@@ -39,6 +46,12 @@ class Run:
         self.background = background
         self.branch_errors: list[BranchError] = []
         self.failures: list[ArmResult] = []
+
+    @property
+    def replay(self) -> "Replay | None":
+        """The replay in progress, if any."""
+        replay = self.journal and self.journal.replaying
+        return replay if replay and not replay.over.is_set() else None
 
     def listen(self, listeners: Iterable[Listener | None]) -> None:
         self.listeners = [each for each in listeners if each is not None]

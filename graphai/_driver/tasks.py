@@ -1,15 +1,21 @@
-"""Task groups and timeouts: the one place that tells asyncio from trio.
+"""Task groups, timeouts and threads: the one place that tells asyncio from trio.
 
 On asyncio these are asyncio's own tasks. They cost a quarter of anyio's, and are cancelled once,
 so that `finally: await conn.close()` completes.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context
+from functools import partial
+from inspect import isawaitable
+from math import inf
 from typing import Any, Protocol, Self
 
 import anyio
+
+from .._signature import is_async
 
 Job = Callable[[Any], Awaitable[None]]
 
@@ -43,19 +49,65 @@ def open_tasks() -> Tasks:
     return _AnyioTasks() if loop is None else _AsyncioTasks(loop)
 
 
-async def within(seconds: float, work: Awaitable[Any], late: Callable[[], Exception]) -> Any:
-    """Awaits `work`, or raises `late()`. A `TimeoutError` of the work's own passes unchanged."""
-    if asyncio_loop() is None:
-        with anyio.move_on_after(seconds):
-            return await work
-        raise late()
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            return await work
-    except TimeoutError as error:
-        if not limit.expired():
-            raise
-        raise late() from error.__cause__
+async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls user code. A plain function gets a thread, which is abandoned if this is cancelled."""
+    if is_async(fn):
+        return await fn(*args, **kwargs)
+    # A limiter of its own, because the shared one would hold a wide fork to 40 threads.
+    # The list gets a wrapper's coroutine past trio, which takes that for a mistake.
+    [result] = await anyio.to_thread.run_sync(
+        lambda: [fn(*args, **kwargs)], abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
+    )
+    return await result if isawaitable(result) else result
+
+
+class Timer:
+    """A timeout whose clock can be stopped."""
+
+    def __init__(self, seconds: float, late: Callable[[], Exception]) -> None:
+        self._left = seconds
+        self._late = late
+        self._stops = 0
+        self._due = 0.0
+        self._move: Callable[[float], None] = lambda deadline: None
+
+    async def run(self, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Awaits `work()`, or raises `late()`. A `TimeoutError` of its own passes unchanged."""
+        if (loop := asyncio_loop()) is None:
+            with anyio.move_on_after(self._left) as scope:
+                self._due, self._move = scope.deadline, partial(setattr, scope, "deadline")
+                return await work()
+            raise self._late()
+        self._due = loop.time() + self._left
+        try:
+            async with asyncio.timeout_at(self._due) as limit:
+                self._move = partial(_reschedule, limit)
+                return await work()
+        except TimeoutError as error:
+            if not limit.expired():
+                raise
+            raise self._late() from error.__cause__
+        finally:
+            self._move = lambda deadline: None
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        if not self._stops:
+            self._left = self._due - anyio.current_time()
+            self._move(inf)
+        self._stops += 1
+        try:
+            yield
+        finally:
+            self._stops -= 1
+            if not self._stops:
+                self._due = anyio.current_time() + self._left
+                self._move(self._due)
+
+
+def _reschedule(limit: asyncio.Timeout, deadline: float) -> None:
+    if not limit.expired():
+        limit.reschedule(None if deadline == inf else deadline)
 
 
 class _AsyncioTasks:

@@ -21,6 +21,7 @@ class Settings:
     rules: Rules
     schema: Schema | None
     max_steps: int | None
+    types: tuple[type, ...] = ()
 
 
 class Plan:
@@ -31,6 +32,8 @@ class Plan:
         self.main = main
         self.rules = planner.settings.rules
         self.schema = planner.settings.schema
+        self.types = planner.settings.types
+        self.stored: Any = None  # What durable runs have worked out about it.
         self.max_steps = planner.settings.max_steps or len(planner.wiring.nodes) + 100
         self.reach = Reach(vertices)
         self.masks = self.reach.table(0)
@@ -40,6 +43,15 @@ class Plan:
     def family(self) -> Iterator["Plan"]:
         """This plan and every pipeline that it may start."""
         return reachable([self], lambda p: [plan for s in p.steps for _, plan in s.branches])
+
+    def everything(self) -> Iterator["Plan"]:
+        """The family, with those of all subgraphs."""
+
+        def inside(plan: Plan) -> list[Plan]:
+            nodes = [step.node for step in plan.steps]
+            return [*plan.family(), *(node.subgraph.plan for node in nodes if node.subgraph)]
+
+        return reachable([self], inside)
 
     @cached_property
     def _all_steps(self) -> list[Step]:

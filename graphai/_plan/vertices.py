@@ -74,6 +74,7 @@ class Step(Vertex):
         self.node = node
         self.fn = node.fn
         self.bind = node.signature.bind
+        self.speaks = "ctx" in node.signature.injected or "callback" in node.signature.injected
         self.schema = schema
         self.state_schema: Schema | None = None
         self.is_router = node.is_router

@@ -3,7 +3,7 @@
 from .._plan.nesting import Kind
 from .._plan.reach import Reach
 from .._plan.vertices import Join, Vertex
-from ..errors import AllArmsFailedError
+from ..errors import AllArmsFailedError, listing
 from .arms import result_of
 from .joins import in_arm_order
 from .tree import Fork, Path
@@ -48,11 +48,24 @@ def next_join(arm: Path, mask: int, reach: Reach) -> Join:
     return next(reach.first(own), reach.end)
 
 
-def all_failed(fork: Fork) -> AllArmsFailedError:
+def rivals(arm: Path, join: Join, mask: int) -> list[Join]:
+    """The joins that close `arm` instead, if `join` is there for a router inside it."""
+    later = (each for each in _gatherers(arm) if each.bit & mask and each.earlier & join.bit)
+    return [each for each in later if each.single]
+
+
+def all_failed(fork: Fork, join: Join, rivals: list[Join]) -> AllArmsFailedError:
+    name = fork.vertex.name
     results = [result_of(arm, {}, arm) for arm in sorted(fork.failures, key=in_arm_order)]
+    fix = "Use on_error='settle' to go on to the join regardless."
+    if fork.vertex.options.on_error == "settle":
+        joins = listing(each.name for each in (join, *rivals))
+        fix = (
+            f"The joins into {joins} might each gather it: give fork={name!r} to the one that does."
+        )
     error = AllArmsFailedError(
-        f"Every arm of the fork at {fork.vertex.name!r} failed ({len(results)} in all), the first "
-        f"with {results[0].error!r}. Use on_error='settle' to go on to the join regardless.",
+        f"Every arm of the fork at {name!r} failed ({len(results)} in all), the first with "
+        f"{results[0].error!r}. {fix}",
         failures=results,
     )
     error.__cause__ = results[0].error

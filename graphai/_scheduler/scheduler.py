@@ -17,6 +17,7 @@ from ..errors import (
     GraphCompileError,
     GraphError,
     MaxStepsError,
+    StoreError,
     add_note,
 )
 from . import arms, failures, joins
@@ -344,8 +345,9 @@ class Scheduler(Ledger):
 
     def _fall_short(self, scope: Scope, meeting: Meeting, possible: int) -> None:
         paths = list(meeting.paths)
-        error = GraphError(faults.too_few(meeting.join, possible))
-        error.__cause__ = next((path.error for path in reversed(paths) if path.error), None)
+        failed = [arms.result_of(path, {}, path) for path in paths if path.error]
+        error = GraphError(faults.too_few(meeting.join, possible), failures=failed)
+        error.__cause__ = failed[-1].error if failed else None
         fork = joins.meeting_fork(paths, meeting.join, scope)
         self._fail(fork.parent if fork else paths[0], error, meeting.join)
 
@@ -355,8 +357,8 @@ class Scheduler(Ledger):
         reach = self.plan.reach
         if isinstance(at, Step):
             add_note(error, f"Raised in node {at.name!r}{arms.whereabouts(path)}.")
-        wiring = isinstance(error, GraphCompileError)
-        arm = None if wiring else failures.catcher(path, at, reach)
+        fatal = isinstance(error, GraphCompileError | StoreError)
+        arm = None if fatal else failures.catcher(path, at, reach)
         if arm is None or (fork := arm.fork) is None:
             self.error, self.failed_at = error, at.name
             self.abort()
@@ -373,9 +375,10 @@ class Scheduler(Ledger):
         self._arrive(arm, join)
         if join.need or len(fork.failures) < fork.width - fork.direct:
             return None
-        if fork.vertex.options.on_error == "settle":
+        rivals = failures.rivals(arm, join, mask)
+        if fork.vertex.options.on_error == "settle" and not rivals:
             return self._stand_in(fork, join, arm.nest)
-        return self._fail(fork.parent, failures.all_failed(fork), fork.vertex)
+        return self._fail(fork.parent, failures.all_failed(fork, join, rivals), fork.vertex)
 
 
 def _too_many_steps(limit: int, step: Step) -> MaxStepsError:

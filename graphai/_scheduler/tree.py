@@ -27,7 +27,7 @@ def spelled(place: tuple[int, ...]) -> str:
 
 class Path:
     __slots__ = (
-        "arrivals", "at", "busy", "child", "closer", "context", "error", "first", "fork",
+        "arrivals", "at", "basis", "busy", "child", "closer", "context", "error", "first", "fork",
         "hosted", "mask", "nest", "output", "place", "previous", "reach", "returning", "running",
         "scope", "spent", "status", "steps", "values",
     )  # fmt: skip
@@ -62,6 +62,7 @@ class Path:
             self.place: tuple[int, ...] = ()
             self.scope: Scope | None = None
             self.steps = 0
+            self.basis = 0  # The driver's own, but inherited by arms.
             self.previous: str | None = None
             self.output: Mapping[str, Any] = NOTHING
             self.returning = 0  # The routers whose arms this is among, as bits of their ways back.
@@ -73,6 +74,7 @@ class Path:
             self.place = fork.place + (index,)  # noqa: RUF005  (twice as fast as unpacking)
             self.scope = parent.scope
             self.steps = parent.steps
+            self.basis = parent.basis
             self.previous = parent.previous
             self.output = parent.output
             self.returning = fork.returning

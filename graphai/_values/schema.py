@@ -99,6 +99,12 @@ class Schema:
         except ValueError as error:
             raise GraphError(f"The input is not a valid {self.cls.__name__}: {error}") from error
 
+    def defaulted(self, given: Any) -> list[str]:
+        """The keys for which the input `given` has no value of its own."""
+        if isinstance(given, Mapping):
+            return [key for key in self.defaults if key not in given]
+        return [key for key, make in self.defaults.items() if equal(getattr(given, key), make())]
+
     def read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The fields' values. Raises `KeyError` for one that an instance cannot do without."""
         found = {}

@@ -1,0 +1,238 @@
+"""Begins, resumes and ends a run in a store."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from time import time
+from typing import Any
+
+import anyio
+
+from .._journal import memory, wiring
+from .._journal.classes import Classes, hints_of
+from .._journal.decoder import Decoder
+from .._journal.encoder import Encoder, dumps
+from .._plan.plan import Plan
+from .._records import Overwrite
+from .._result import Result
+from .._values.isolation import isolate
+from .._values.layers import Values
+from ..errors import GraphError, Paused, StoreError, listing
+from ..store import Record, Store
+from .flow import Flow
+from .journal import Journal
+from .replay import Replay
+from .run import Run
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What is worked out once for each plan."""
+
+    classes: Classes
+    wiring: wiring.Description
+    racing: bool
+
+
+def _known(plan: Plan) -> _Known:
+    if plan.stored is None:
+        racing = any(each.reach.needy for each in plan.everything())
+        plan.stored = _Known(Classes(hints_of(plan)), wiring.describe(plan), racing)
+    known: _Known = plan.stored
+    return known
+
+
+class Durable:
+    """One stay of a run in this process, from taking hold of it to letting go."""
+
+    def __init__(self, run: Run, plan: Plan, store: Store) -> None:
+        if not isinstance(store, Store):
+            raise GraphError(
+                f"store= takes an open store, not {type(store).__name__}. Write `async with "
+                "graphai.open_store(...) as store`."
+            )
+        self.run, self.plan, self.store = run, plan, store
+        self.known = _known(plan)
+        self.settled = False  # Whether the store already has the run as finished.
+
+    async def begin(
+        self,
+        input: dict[str, Any],
+        defaulted: list[str],
+        state: dict[str, Any],
+        conversation: str | None = None,
+        carry: Collection[str] = (),
+        abandon: bool = False,
+        labels: Mapping[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """Returns the run's first values."""
+        encoder = Encoder(self.known.classes)
+        start = {
+            "input": encoder.fields("The input", input),
+            "state": encoder.fields("The state", state),
+            "defaulted": defaulted,
+            "carry": [carry] if isinstance(carry, str) else list(carry),
+            "wiring": self.known.wiring,
+        }
+        first = Record(0, "start", "", "", time(), time(), dumps(start))
+        input = isolate(input)  # As it is stored, whatever the caller does to it meanwhile.
+        hold = await self.store.create(
+            self.run.id,
+            first,
+            conversation=conversation,
+            abandon=abandon,
+            labels=dict(labels or {}),
+        )
+        self.run.journal = Journal(hold, self.known.classes, self.known.racing)
+        return self._first_values(input, start)
+
+    def _first_values(self, input: dict[str, Any], start: dict[str, Any]) -> dict[str, Any]:
+        past = memory.recall(self.known.classes, self.journal.hold.memory)
+        return memory.carried(self.plan.rules, past, start["carry"], input, start["defaulted"])
+
+    @property
+    def journal(self) -> Journal:
+        assert self.run.journal is not None
+        return self.run.journal
+
+    async def resume(
+        self,
+        state: dict[str, Any],
+        answers: Mapping[str, Any] | None = None,
+        retry_failed: bool = False,
+        values: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Returns the run's first values, and refills `state`. If it raises, it wrote nothing."""
+        hold = await self.store.claim(self.run.id)
+        journal = self.run.journal = Journal(hold, self.known.classes, self.known.racing)
+        self.settled = True
+        start = json.loads(hold.records[0].body)
+        described, overrides = self._sort(hold.records, start["wiring"])
+        ran = {record.node for record in hold.records}
+        ran.update(name for record in journal.calls.values() for name in _around(record, described))
+        if changes := wiring.differences(described, self.known.wiring, ran):
+            raise StoreError(
+                f"The graph's wiring no longer fits run {self.run.id!r}. {' '.join(changes)} "
+                "Resume it on the wiring that it began with."
+            )
+        decoder = Decoder(self.known.classes)
+        input, first_state = decoder.fields(start["input"]), decoder.fields(start["state"])
+        input = self._first_values(input, start)
+        records = self._answers(answers or {})
+        if described != self.known.wiring:
+            records.append(journal.record("wiring", "", "", dumps(self.known.wiring)))
+        if retry_failed:
+            records += self._drop_failures()
+        if values:
+            if self.plan.schema is not None:
+                self.plan.schema.check_keys(values, "values=")
+            body = dumps(Encoder(self.known.classes).fields("values=", values))
+            overrides.append(journal.record("values", "", "", body))
+            records.append(overrides[-1])
+        if records or hold.status != "finished":
+            await journal.commit(records, status="running")
+            self.settled = False
+        state.clear()
+        state.update(first_state)
+        journal.replaying = Replay([*journal.calls.values(), *overrides], self.known.racing)
+        return input
+
+    def _sort(self, records: list[Record], described: Any) -> tuple[Any, list[Record]]:
+        """Files the records with the journal. Returns the last wiring, and the changed values."""
+        journal, overrides, dropped = self.journal, [], set()
+        for record in records:
+            match record.kind:
+                case "call" | "failure":
+                    journal.calls[record.call_id] = record
+                case "question" | "answer" | "once":
+                    journal.named[record.kind, record.call_id] = record
+                case "state":
+                    journal.states.setdefault(record.call_id, []).append(record)
+                case "wiring":
+                    described = json.loads(record.body)
+                case "values":
+                    overrides.append(record)
+                case "failed" | "retry":
+                    dropped.update(json.loads(record.body)["retry"])
+        journal.calls = {k: each for k, each in journal.calls.items() if each.step not in dropped}
+        return described, overrides
+
+    def _answers(self, answers: Mapping[str, Any]) -> list[Record]:
+        journal, records = self.journal, []
+        for name, answer in answers.items():
+            asked = journal.named.get(("question", name))
+            if asked is None:
+                open_ = [n for k, n in journal.named if k == "question"]
+                open_ = [each for each in open_ if ("answer", each) not in journal.named]
+                raise GraphError(
+                    f"Run {self.run.id!r} asked no question with the id {name!r}. Unanswered: "
+                    f"{listing(open_)}."
+                )
+            text = dumps(Encoder(self.known.classes).field("answers=", name, answer))
+            given = journal.named.get(("answer", name))
+            if given is None:
+                records.append(journal.name("answer", name, asked.node, text))
+            elif given.body != text:
+                raise GraphError(f"Question {name!r} of {asked.node!r} already has another answer.")
+        return records
+
+    def _drop_failures(self) -> list[Record]:
+        calls = self.journal.calls
+        failed = [
+            r for r in calls.values() if r.kind == "failure" and not json.loads(r.body)["side"]
+        ]
+        for record in failed:
+            del calls[record.call_id]
+        body = dumps({"retry": [record.step for record in failed]})
+        return [self.journal.record("retry", "", "", body)] if failed else []
+
+    async def replay(self, flow: Flow) -> None:
+        replay = self.journal.replaying
+        assert replay is not None
+
+        def set_values(record: Record) -> None:
+            for key, value in Decoder(self.known.classes).fields(json.loads(record.body)).items():
+                # The first layer, and each that has its own version on the way to a coming call.
+                layers = {id(flow.scheduler.root.values): flow.scheduler.root.values}
+                for path in replay.waiting:
+                    layers |= {id(each): each for each in _holding(path.values, key)}
+                for layer in layers.values():
+                    layer.write("values=", {key: Overwrite(isolate(value))})
+
+        await replay.run(set_values)
+
+    async def end(self, flow: Flow, result: Result, error: BaseException | None) -> None:
+        journal, classes = self.journal, self.known.classes
+        if self.settled or journal.broken is not None:
+            return
+        status, body, remembered, records = "cancelled", {}, None, []
+        if error is None:
+            status = "finished"
+            if journal.hold.conversation is not None:
+                past = memory.recall(classes, journal.hold.memory)
+                remembered = memory.remember(classes, past, result)
+            records = journal.save(flow.scratch, "") if journal.users == 1 else []
+        elif isinstance(error, Paused) and error.run_id == self.run.id:
+            status, body = "paused", {"questions": [each.id for each in error.questions]}
+        elif isinstance(error, Exception):
+            status = "failed"
+            body = {"retry": journal.causes(error), "error": Encoder(classes).error(error)}
+        records.append(journal.record(status, "", flow.scheduler.failed_at, dumps(body)))
+        with anyio.CancelScope(shield=True):
+            await journal.commit(records, status=status, memory=remembered)
+
+
+def _around(record: Record, described: wiring.Description) -> list[str]:
+    """The subgraph nodes that a call is inside. They have no records of their own."""
+    if "#" not in record.call_id:
+        return []
+    return [name for name in described if f":{name}#" in record.call_id]
+
+
+def _holding(values: Values | None, key: str) -> list[Values]:
+    layers = []
+    while values is not None:
+        if key in values or key in values.unsettled or key in values.given:
+            layers.append(values)
+        values = values.parent
+    return layers[::-1]

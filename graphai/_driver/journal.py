@@ -1,0 +1,200 @@
+"""Records each call of a durable run, and gives the records back when the run is resumed.
+
+A path's `basis` is the step of the last record that it depends on. A record counts only if it is
+newer than that, so when a call runs again, all that followed from it does too.
+"""
+
+import json
+from time import time
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from .._journal import outcomes, shadows
+from .._journal.classes import Classes
+from .._journal.decoder import Decoder
+from .._journal.encoder import Encoder, dumps
+from .._records import Question
+from .._scheduler.tree import Path
+from .._values.layers import Values
+from .._values.writes import ABSENT
+from ..errors import GraphError, NodeTimeoutError, StoreError
+from ..store import Hold, Record
+from .entries import Entry, Work
+from .replay import Replay
+from .scratch import Scratch
+
+if TYPE_CHECKING:
+    from .calls import Call
+    from .flow import Flow
+
+
+class Journal:
+    def __init__(self, hold: Hold, classes: Classes, racing: bool) -> None:
+        self.hold = hold
+        self.classes = classes
+        self.racing = racing  # Whether some join takes the first arms to arrive.
+        self.users = 1  # The run, and each of its branches in a `background()` block.
+        self.broken: StoreError | None = None
+        self.replaying: Replay | None = None
+        self.calls: dict[str, Record] = {}
+        self.named: dict[tuple[str, str], Record] = {}  # Questions, answers and `once` results.
+        self.states: dict[str, list[Record]] = {}
+        self.shadows: dict[str, Any] = {}
+        self._step = hold.records[-1].step if hold.records else 0
+        self._blamed: dict[int, tuple[Exception, int]] = {}
+        self._ahead: anyio.Event | None = None
+
+    def record(self, kind: str, call_id: str, node: str, body: str, started: float = 0) -> Record:
+        """The next record. It must be passed to `commit` before anything is awaited."""
+        self._step += 1
+        now = time()
+        return Record(self._step, kind, call_id, node, started or now, now, body)
+
+    async def commit(self, records: list[Record], **change: Any) -> None:
+        ahead = mine = None
+        if self.racing:
+            ahead, mine = self._ahead, anyio.Event()
+            self._ahead = mine
+        try:
+            await self.hold.append(records, **change)
+            # Trio wakes the writers of one commit in any order, but a replay has only this one.
+            if ahead is not None and not ahead.is_set():
+                await ahead.wait()
+        except StoreError as error:
+            self.broken = error
+            raise
+        finally:
+            if mine is not None:
+                mine.set()
+
+    async def release(self) -> None:
+        self.users -= 1
+        if not self.users:
+            await self.hold.release()
+
+    # Calls.
+
+    async def recall(self, call_id: str, path: Path) -> Record | None:
+        record, replay = self.calls.pop(call_id, None), self.replaying
+        if record is not None and record.step <= path.basis:
+            record = None
+        if replay is not None and not replay.over.is_set():
+            await replay.turn(path, record)
+        return record
+
+    def replay(self, record: Record, path: Path) -> Any:
+        body = json.loads(record.body)
+        path.basis = record.step
+        if record.kind == "failure":
+            raise self.blame(Decoder(self.classes).value(body["error"]), record.step)
+        own = path.values
+        values = Values(own.rules, own) if body.get("copies") else own
+        output = outcomes.output_of(self.classes, body, values)
+        if values is not own:
+            own.adopt(values)
+        return output
+
+    def entry(self, flow: "Flow", path: Path, call_id: str, node: str) -> "Entry":
+        if self.broken is not None:
+            raise self.broken
+        return Entry(self, flow, path, call_id, node)
+
+    async def memo(
+        self, flow: "Flow", path: Path, call_id: str, node: str, work: Work, state: bool = False
+    ) -> Any:
+        """Records user code that is no node, such as a branch's condition."""
+        if record := await self.recall(call_id, path):
+            return self.replay(record, path)
+        entry = self.entry(flow, path, call_id, node)
+        return await entry.record(entry.following(work) if state else work)
+
+    async def setback(self, call: "Call", attempt: int) -> tuple[Exception, float | None] | None:
+        """How an attempt of a subgraph failed, if a replay need not enter it."""
+        name = f"{call.id}#{attempt}"
+        record = await self.recall(name, call.path) if name in self.calls else None
+        if record is None:
+            return None
+        body = json.loads(record.body)
+        error = self.blame(Decoder(self.classes).value(body["error"]), record.step)
+        return error, 0 if body["again"] else None
+
+    async def note_setback(
+        self, call: "Call", attempt: int, error: Exception, wait: float | None
+    ) -> None:
+        node, again = call.step.node, wait is not None
+        if call.entry is not None:
+            return call.entry.setback(error, final=not again and node.fallback is None)
+        absorbed = again or node.fallback is not None
+        # Any other failure of a subgraph follows from its own records, and is retried from there.
+        if absorbed or isinstance(error, NodeTimeoutError):
+            body = {"error": Encoder(self.classes).error(error), "again": again}
+            body["side"] = absorbed or call.flow.on_side
+            record = self.record("failure", f"{call.id}#{attempt}", node.name, dumps(body))
+            if not self.causes(error) or absorbed:
+                self.blame(error, record.step)
+            await self.commit([record])
+        return None
+
+    # What depends on what.
+
+    def blame(self, error: Exception, step: int) -> Exception:
+        """Notes the record that must be dropped for the call that raised `error` to run again."""
+        self._blamed[id(error)] = error, step
+        return error
+
+    def causes(self, error: Exception | None) -> list[int]:
+        if id(error) in self._blamed:
+            return [self._blamed[id(error)][1]]
+        arms = getattr(error, "failures", ()) if isinstance(error, GraphError) else ()
+        return [step for arm in arms for step in self.causes(arm.error)]
+
+    def joined(self, path: Path) -> None:
+        for arrival in path.arrivals[1] if path.arrivals else ():
+            if arrival.status != "cancelled":
+                steps = self.causes(arrival.error) if arrival.error else [arrival.basis]
+                path.basis = max([path.basis, *steps])
+
+    # Questions, answers and `once`.
+
+    def text(self, node: str, key: str, value: Any) -> str:
+        return dumps(Encoder(self.classes).field(f"Node {node!r}", key, value))
+
+    def value(self, record: Record) -> Any:
+        return Decoder(self.classes).value(json.loads(record.body))
+
+    def kept(self, name: str) -> Any:
+        record = self.named.get(("answer", name)) or self.named.get(("once", name))
+        return ABSENT if record is None else self.value(record)
+
+    def name(self, kind: str, name: str, node: str, text: str) -> Record:
+        record = self.named[kind, name] = self.record(kind, name, node, text)
+        return record
+
+    async def keep(self, kind: str, name: str, node: str, value: Any) -> None:
+        await self.commit([self.name(kind, name, node, self.text(node, kind, value))])
+
+    async def note_question(self, question: Question, text: str) -> None:
+        if ("question", question.id) not in self.named:
+            await self.commit([self.name("question", question.id, question.node, text)])
+
+    # Scratch state.
+
+    def scratch(self, flow: "Flow") -> Scratch | None:
+        """Restores the state of a main path or subgraph."""
+        plan, root = flow.scheduler.plan, flow.scheduler.root
+        if plan.schema is not None:
+            return None
+        for record in self.states.pop(flow.prefix, ()):
+            if record.step > root.basis:
+                decoder = Decoder(self.classes, {"state": flow.state})
+                decoder.changes(json.loads(record.body))
+                decoder.apply()
+        return Scratch(flow.prefix, flow.state)
+
+    def save(self, scratch: Scratch | None, node: str) -> list[Record]:
+        if scratch is None:
+            return []
+        changes = Encoder(self.classes, {"state": scratch.saved}).changes(f"Node {node!r}")
+        scratch.saved = shadows.shadow(scratch.state, scratch.saved)
+        return [self.record("state", scratch.owner, node, dumps(changes))] if changes else []

@@ -1,0 +1,73 @@
+"""Hands a resumed run its records in the order they were written.
+
+Order decides which arms win a `need` join and which failure comes first. A call with no record
+waits until the replay is over, so that no node runs against a half-restored run.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from .._scheduler.tree import Path
+from ..store import Record
+
+_TURNS = 50
+"""Between two signs of life a replay takes a few turns of the event loop, and never a timer."""
+
+
+class Replay:
+    def __init__(self, records: Iterable[Record], racing: bool) -> None:
+        self.records = sorted(records, key=lambda record: record.step)
+        self.racing = racing
+        self.over = anyio.Event()
+        self.stirred = True
+        self.waiting: dict[Path, None] = {}
+        self._asked: dict[int, anyio.Event] = {}
+        self._next = 0
+        # Changed values come between a call and the edges out of it, since a map may go over them.
+        self._before_values = {a.step: b for a, b in pairwise(self.records) if b.kind == "values"}
+
+    async def turn(self, path: Path, record: Record | None) -> None:
+        """Waits for `record` to be next, or without one for the end."""
+        if record is None:
+            event = self.over
+        elif record.step >= self._next:
+            event = self._asked[record.step] = anyio.Event()
+        else:
+            return
+        self.stirred, self.waiting[path] = True, None
+        try:
+            await event.wait()
+        finally:
+            self.stirred = True
+            del self.waiting[path]
+
+    async def written(self, path: Path) -> None:
+        if values := self._before_values.pop(path.basis, None):
+            await self.turn(path, values)
+
+    async def run(self, set_values: Callable[[Record], None]) -> None:
+        for record in self.records:
+            # Some records are never asked for: they lie beyond a call that is to run again.
+            await self._settle(until=record.step)
+            self._next = record.step + 1
+            if record.kind == "values":
+                set_values(record)
+            if event := self._asked.pop(record.step, None):
+                event.set()
+                self.stirred = True
+                # What follows from a record must happen before the next, or it may lose a race.
+                await (self._settle() if self.racing or record.kind == "values" else checkpoint())
+                if record.kind == "values":  # Again, over what a join has merged since.
+                    set_values(record)
+        self.over.set()
+
+    async def _settle(self, until: int = -1) -> None:
+        idle = 0 if self.stirred else _TURNS
+        while idle < _TURNS and until not in self._asked:
+            self.stirred = False
+            await checkpoint()
+            idle = 0 if self.stirred else idle + 1
+        self.stirred = idle < _TURNS

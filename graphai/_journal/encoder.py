@@ -1,0 +1,221 @@
+"""Values to JSON data. docs/journal-format.md lists the tags.
+
+An encoder serves one record. What a call reuses of its arguments is written as a place in them,
+which keeps a growing history from being stored again at each step, and keeps it the same objects.
+"""
+
+import json
+from collections.abc import Mapping
+from enum import Enum
+from functools import cached_property
+from itertools import compress, count, islice
+from operator import is_not
+from typing import Any
+
+from ..errors import GraphError
+from ..nodes import Node
+from . import shadows
+from .classes import STANDARD_ERRORS, Classes, storable
+from .scalars import WRITERS
+from .shadows import DictShadow, ListShadow, Place, source_of
+
+_LONG = 64  # A shorter string is cheaper to write out than to point at.
+
+
+class Unstorable(Exception):
+    pass
+
+
+def dumps(data: Any) -> str:
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), check_circular=False)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def tagged(tag: str, value: Any, **more: Any) -> dict[str, Any]:
+    return {"$": tag, "v": value, **more}
+
+
+class Encoder:
+    def __init__(self, classes: Classes, before: Mapping[str, Any] | None = None) -> None:
+        """`before` holds a shadow of each argument."""
+        self.classes = classes
+        self.before = before or {}
+        self._written: dict[int, tuple[int, Any]] = {}
+        self._positions: dict[int, dict[int, int]] = {}
+
+    def field(self, who: str, key: Any, value: Any) -> Any:
+        """Encodes `value`. `who` and `key` are for the error."""
+        try:
+            return self._value(value, self.before.get(key), (key,))
+        except (Unstorable, RecursionError) as error:
+            raise self._refusal(who, key, error) from None
+
+    def fields(self, who: str, values: Mapping[Any, Any]) -> list[Any]:
+        return [[self.field(who, k, k), self.field(who, k, v)] for k, v in values.items()]
+
+    def changes(self, who: str) -> list[Any]:
+        """What has changed in place in the arguments."""
+        found = []
+        for key, before in self.before.items():
+            try:
+                for place, each in shadows.changed(before, (key,)):
+                    found.append([place, self._content(each.source, each, place)])
+            except (Unstorable, RecursionError) as error:
+                raise self._refusal(who, key, error) from None
+        return found
+
+    @staticmethod
+    def _refusal(who: str, key: Any, error: Exception) -> GraphError:
+        reason = "it is nested too deeply." if isinstance(error, RecursionError) else error
+        return GraphError(f"{who} has a value under {key!r} that cannot be stored: {reason}")
+
+    def _value(self, value: Any, base: Any = None, place: Place = ()) -> Any:
+        """`base` is the shadow at `place`, of which `value` may be a new version."""
+        kind = type(value)
+        if kind is str:
+            return value if len(value) < _LONG else self._text(value, base, place)
+        if value is None or kind is bool or kind is float or (kind is int and abs(value) < 1 << 53):
+            return value
+        if kind in WRITERS:
+            tag, write = WRITERS[kind]
+            return tagged(tag, write(value))
+        if kind is tuple or kind is frozenset:
+            return tagged(kind.__name__, self._list(_in_order(value), base, place))
+        if isinstance(value, Node):
+            return value.name
+        if isinstance(value, Exception):
+            return self.error(value)
+        if isinstance(value, Enum):
+            return tagged("enum", self._value(value.value), of=self._name(kind))
+        if isinstance(value, tuple):
+            return tagged("row", self._list(list(value), base, place), of=self._name(kind))
+        if known := (place if source_of(base) is value else self._find(value)):
+            return tagged("ref", known)
+        if id(value) in self._written:
+            return tagged("again", self._written[id(value)][0])
+        name = None if kind in (list, dict, set) else self._name(kind)
+        self._written[id(value)] = len(self._written), value
+        content = self._content(value, base, place)
+        if kind is set:
+            return tagged("set", content)
+        return content if name is None else tagged("object", content, of=name)
+
+    def _content(self, value: Any, base: Any, place: Place) -> Any:
+        if isinstance(value, list | set):
+            return self._list(_in_order(value), base, place)
+        return self._dict(value if type(value) is dict else shadows.attributes(value), base, place)
+
+    def _name(self, kind: type) -> str:
+        if kind in self.classes.names:
+            return self.classes.names[kind]
+        if storable(kind):
+            raise Unstorable(
+                f"the graph does not know the class {kind.__qualname__}. Use it in an annotation, "
+                "or list it in Graph(types=[...])."
+            )
+        raise Unstorable(
+            f"it is or holds a {kind.__qualname__}. Use plain data, dataclasses or pydantic "
+            "models, and pass clients and connections as deps."
+        )
+
+    def _text(self, value: str, base: Any, place: Place) -> Any:
+        if type(base) is str and len(base) >= _LONG and value.startswith(base):
+            return tagged("more", value[len(base) :], of=place)
+        known = self._find(value)
+        return tagged("ref", known) if known else value
+
+    def _list(self, value: list[Any], base: Any, place: Place) -> Any:
+        lists = [(base, place), *self._lists] if isinstance(base, ListShadow) else self._lists
+        items: list[Any] = []
+        sliced, position = False, 0
+        while position < len(value):
+            run = self._run(value, position, lists) if len(value) - position > 2 else None
+            if run is None:
+                items.append(self._value(value[position], *_child(base, place, position)))
+                position += 1
+            else:
+                items.append(tagged("slice", run[1:], of=run[0]))
+                sliced, position = True, position + run[2]
+        return tagged("list", items) if sliced else items
+
+    def _run(self, value: list[Any], at: int, lists: list[Any]) -> tuple[Place, int, int] | None:
+        """The place, start and length of the stretch of an argument that `value` has at `at`."""
+        for before, place in lists:
+            parts = before.parts
+            same = at < len(parts) and parts[at] is value[at]
+            start = at if same else self._index(before).get(id(value[at]), len(parts))
+            if start + 2 < len(parts) and parts[start + 1] is value[at + 1]:
+                differs = map(is_not, islice(value, at, None), islice(parts, start, None))
+                return (
+                    place,
+                    start,
+                    next(compress(count(), differs), min(len(value) - at, len(parts) - start)),
+                )
+        return None
+
+    def _dict(self, value: dict[Any, Any], base: Any, place: Place) -> Any:
+        old = base.parts if isinstance(base, DictShadow) else {}
+        steps = {key: shadows.step_to(i, key) for i, key in enumerate(old)}
+        # Worth an edit only if the old keys are all still there, and still first.
+        edit = len(old) > 2 and list(islice(value, len(old))) == list(old)
+        pairs = [
+            (
+                self._value(key),
+                self._value(each, base[key], (*place, steps[key]))
+                if key in old
+                else self._value(each),
+            )
+            for key, each in value.items()
+            if not (edit and key in old and old[key] is each)
+        ]
+        if edit:
+            return tagged("dict", pairs, of=place)
+        if all(type(key) is str and key != "$" for key, _ in pairs):
+            return dict(pairs)
+        return tagged("dict", pairs)
+
+    @cached_property
+    def _lists(self) -> list[tuple[ListShadow, Place]]:
+        return [(each, (key,)) for key, each in self.before.items() if isinstance(each, ListShadow)]
+
+    def _index(self, before: ListShadow | DictShadow) -> dict[int, int]:
+        if id(before) not in self._positions:
+            parts = before.parts if isinstance(before, ListShadow) else before.parts.values()
+            self._positions[id(before)] = dict(zip(map(id, parts), count()))
+        return self._positions[id(before)]
+
+    def _find(self, value: Any) -> Place | None:
+        """Where `value` is an argument, or directly inside one."""
+        for key, before in self.before.items():
+            if source_of(before) is value:
+                return (key,)
+            if isinstance(before, ListShadow | DictShadow):
+                position = self._index(before).get(id(value))
+                if position is not None:
+                    return key, position
+        return None
+
+    def error(self, error: Exception) -> Any:
+        """Any exception can be stored: if not whole, then as its name, text and standard base."""
+        kind = type(error)
+        base = next(each for each in kind.__mro__ if STANDARD_ERRORS.get(each.__name__) is each)
+        data = tagged("error", str(error), of=kind.__name__, base=base.__name__, repr=repr(error))
+        if kind is base or kind in self.classes.names:
+            arguments = error.__reduce__()[1] if kind is base else error.args
+            try:
+                whole = Encoder(self.classes)._value([list(arguments), vars(error)])
+            except (Unstorable, RecursionError):
+                return data
+            data |= {"whole": whole, "of": self.classes.names.get(kind, kind.__name__)}
+        return data
+
+
+def _in_order(items: Any) -> list[Any]:
+    # A set's own order differs between processes, and a question is known again by its text.
+    return sorted(items, key=repr) if isinstance(items, set | frozenset) else list(items)
+
+
+def _child(base: Any, place: Place, position: int) -> tuple[Any, Place]:
+    if isinstance(base, ListShadow) and position < len(base):
+        return base[position], (*place, position)
+    return None, ()

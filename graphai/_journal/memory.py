@@ -1,0 +1,60 @@
+"""A conversation's memory: the final values of its last turn, each turn storing what was new."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from .._values.isolation import unchanged
+from .._values.writes import Rules, Write, fold
+from .classes import Classes
+from .decoder import Decoder
+from .encoder import Encoder, dumps
+
+
+def recall(classes: Classes, bodies: Iterable[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for body in map(json.loads, bodies):
+        decoder = Decoder(classes)
+        kept = {key: values[key] for key in body["kept"]}
+        for key, more in decoder.fields(body["added"]).items():
+            kept[key] = values[key] + more
+        values = kept | decoder.fields(body["set"])
+    return values
+
+
+def remember(classes: Classes, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    kept, added, replaced = [], {}, {}
+    for key, value in now.items():
+        old = before.get(key)
+        if key in before and unchanged(old, value):
+            kept.append(key)
+        elif (
+            type(old) in (list, str)
+            and old
+            and type(value) is type(old)
+            and unchanged(value[: len(old)], old)
+        ):
+            added[key] = value[len(old) :]
+        else:
+            replaced[key] = value
+    encoder = Encoder(classes)
+    fields = encoder.fields("The result", added), encoder.fields("The result", replaced)
+    return dumps({"kept": kept, "added": fields[0], "set": fields[1]})
+
+
+def carried(
+    rules: Rules,
+    memory: Mapping[str, Any],
+    carry: Collection[str],
+    input: Mapping[str, Any],
+    defaulted: Collection[str],
+) -> dict[str, Any]:
+    """A turn's first values. The keys in `defaulted` have only their schema's default."""
+    values = dict(input)
+    for key, old in memory.items():
+        if key in rules.reducers or key in carry:
+            if key not in input or key in defaulted:
+                values[key] = old
+            elif key in rules.reducers:
+                values[key] = fold(rules.reducers[key], old, [Write(key, input[key], "the input")])
+    return values

@@ -1,0 +1,61 @@
+"""A graph's wiring in words, to tell whether it still fits a run that was begun on another."""
+
+from collections.abc import Collection
+
+from .._plan.plan import Plan
+from .._plan.vertices import Join, Map, Step, Vertex
+
+Description = dict[str, list[str]]
+"""For each node, what a replay of its calls depends on. The graph's own facts are under ""."""
+
+
+def describe(main: Plan) -> Description:
+    found: Description = {"": [f"starts at {main.entry.name!r}"]}
+    for plan in main.everything():
+        facts = [f"reduces {key!r}" for key in plan.rules.reducers]
+        found[""] += facts + ["lets the last arm win"] * plan.rules.last_wins
+        for step in plan.steps:
+            known = found.setdefault(step.name, [])
+            known += [fact for fact in _facts(step) if fact not in known]
+    return found
+
+
+def _facts(step: Step) -> list[str]:
+    if step.is_router:
+        facts = [f"may choose {_way(way)}" for way in step.out]
+    else:
+        facts = [f"has way {n} to {_way(way)}" for n, way in enumerate(step.out, 1)]
+    if step.may_fork:
+        facts.append(f"has on_error={step.options.on_error!r}")
+    if step.node.subgraph is not None:
+        facts.append(f"is a subgraph that starts at {step.node.subgraph.plan.entry.name!r}")
+    for n, (spec, _) in enumerate(step.branches, 1):
+        facts.append(f"has branch {n} to {spec.destination!r} on {spec.on}")
+    return facts + ["is an end"] * step.is_end
+
+
+def _way(way: Vertex) -> str:
+    if isinstance(way, Join):
+        options = {"need": way.need, "fork": way.fork}
+        given = "".join(f" with {key}={value!r}" for key, value in options.items() if value)
+        return f"the join of {sorted(each.name for each in way.into)} into {way.name!r}{given}"
+    if isinstance(way, Map):
+        spec = way.spec
+        return f"a map of {spec.worker!r} over {spec.over!r} with on_error={way.options.on_error!r}"
+    return repr(way.name)
+
+
+def differences(old: Description, new: Description, ran: Collection[str]) -> list[str]:
+    """What has changed about the nodes in `ran`. A router may have gained choices."""
+    found = []
+    for name, facts in old.items():
+        who = f"Node {name!r}" if name else "The graph"
+        if name and name not in ran:
+            continue
+        if name not in new:
+            found.append(f"{who} is gone.")
+            continue
+        found += [f"{who} no longer {fact}." for fact in facts if fact not in new[name]]
+        gained = [each for each in new[name] if each not in facts]
+        found += [f"{who} now {fact}." for fact in gained if not fact.startswith("may choose")]
+    return found
