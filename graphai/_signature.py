@@ -88,9 +88,7 @@ def _binder(required: tuple[str, ...], optional: tuple[str, ...]) -> Binder:
     arguments = [f"{name}=values[{name!r}]" for name in required]
     if optional:
         arguments.append(f"**present(values, {optional!r})")
-    bind: _RESULT = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY)
-
-Binder = eval(f"lambda fn, values: fn({', '.join(arguments)})", {"present": _present})
+    bind: Binder = eval(f"lambda fn, values: fn({', '.join(arguments)})", {"present": _present})
     return bind
 
 
