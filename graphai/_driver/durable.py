@@ -108,7 +108,7 @@ class Durable:
         self.settled = True
         start = json.loads(hold.records[0].body)
         described, overrides = self._sort(hold.records, start["wiring"])
-        ran = {record.node for record in hold.records}
+        ran = {record.node for record in journal.calls.values()}
         ran.update(name for record in journal.calls.values() for name in _around(record, described))
         if changes := wiring.differences(described, self.known.wiring, ran):
             raise StoreError(

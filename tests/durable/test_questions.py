@@ -210,7 +210,11 @@ async def test_a_timeout_does_not_run_while_on_ask_does():
         return "yes"
 
     inner = wire("start -> end", end=task(approve, timeout=0.2))
-    g = wire("start; end").add_edge("start", inner.as_node("sub", timeout=0.2)).add_edge("sub", "end")
+    g = (
+        wire("start; end")
+        .add_edge("start", inner.as_node("sub", timeout=0.2))
+        .add_edge("sub", "end")
+    )
     assert await g.execute({}, on_ask=answer) == {"answer": "yes"}
 
 

@@ -144,7 +144,9 @@ async def test_forks_loops_sends_and_branches_resume_from_any_record(store):
         await store.copy("r", f"r{record.step}", step=record.step)
         result = await build().resume(f"r{record.step}", store=store)
         assert (result, result.conflicts) == (whole, {"clash": [1, 2]})
-        assert [repr(arm.error) for arm in result.failures] == [repr(a.error) for a in whole.failures]
+        assert [repr(arm.error) for arm in result.failures] == [
+            repr(a.error) for a in whole.failures
+        ]
         assert [str(error) for error in result.branch_errors] == [str(whole.branch_errors[0])]
 
 

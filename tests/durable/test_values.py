@@ -51,7 +51,13 @@ VALUES = [
     [1.0, float("inf"), -0.0, True, 2**53 + 1, 1j],
     "nul \x00, lone \ud800, wide 𝄞",
     datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin")),
-    [datetime(2026, 1, 1), datetime(2026, 1, 1, tzinfo=UTC), date.max, time(1, 2), timedelta(-1, 2)],
+    [
+        datetime(2026, 1, 1),
+        datetime(2026, 1, 1, tzinfo=UTC),
+        date.max,
+        time(1, 2),
+        timedelta(-1, 2),
+    ],
     [Decimal("1.10"), UUID(int=5), Path("a/b")],
     Colour.RED,
     Point(1, 2),
@@ -88,10 +94,16 @@ async def test_annotations_make_a_class_known_and_a_model_keeps_what_was_unset(s
     g = wire("start -> end", start=lambda: {"model": Model(leaves=[])}, end=end)
     await g.execute({}, store=sqlite, run_id="r")
     model = (await g.resume("r", store=sqlite))["model"]
-    assert (model.leaves, model.model_fields_set, model._secret) == ([Leaf(Colour.RED)], {"leaves"}, 3)
+    assert (model.leaves, model.model_fields_set, model._secret) == (
+        [Leaf(Colour.RED)],
+        {"leaves"},
+        3,
+    )
 
 
-@pytest.mark.parametrize(("value", "word"), [(object(), "deps"), (Box(), "types="), (print, "deps")])
+@pytest.mark.parametrize(
+    ("value", "word"), [(object(), "deps"), (Box(), "types="), (print, "deps")]
+)
 async def test_any_other_value_fails_when_it_is_written(sqlite, value, word):
     g = wire("start -> end", start=step(thing=[value]))
     with raises("'start'", "'thing'", word):
@@ -129,7 +141,11 @@ async def test_a_recorded_error_keeps_its_name_text_and_standard_base(sqlite, er
     g = wire("start -> end; audit", audit=audit).add_branch("start", "audit")
     await g.execute({}, store=sqlite, run_id="r")
     found = (await g.resume("r", store=sqlite)).branch_errors[0].error
-    assert (type(found).__name__, str(found), repr(found)) == (type(error).__name__, str(error), repr(error))
+    assert (type(found).__name__, str(found), repr(found)) == (
+        type(error).__name__,
+        str(error),
+        repr(error),
+    )
     assert isinstance(found, OSError)
 
 
