@@ -32,6 +32,7 @@ async def call_alone(
     rules = Rules({}, frozenset(), last_wins=False)
     plan = Planner(Wiring().add_node(node), Settings(rules, schema, None)).plan(node.name)
     step = plan.steps[0]
+    step.is_end = True  # So that a router may choose anything.
     run = Run(deps, None)
     run.callback, run.listeners = callback, listeners
     flow = Flow(

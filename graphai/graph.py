@@ -104,6 +104,8 @@ class Graph(Drawable):
     def reset_state(self) -> Self:
         return self.set_state({})
 
+    state = property(get_state, set_state)
+
     def _check_scratch(self, state: object) -> None:
         if not isinstance(state, dict):
             raise GraphError(f"state must be a dict, not a {type(state).__name__}.")

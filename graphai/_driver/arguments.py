@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from inspect import Parameter
 from typing import TYPE_CHECKING, Any
 
 from .._scheduler.arms import arm_results
@@ -39,6 +40,9 @@ def prepare(
                 f"Node {step.name!r} takes {name!r}, which graphai fills, but a value has that "
                 f"name too. Rename the value: {', '.join(INJECTED)} are reserved as parameters."
             )
+        first = name == "upstream" and not (call.path.previous or name in call.flow.supplied)
+        if first and signature.parameters[name].default is not Parameter.empty:
+            continue
         arguments[name] = view.state if view and name == "state" else _injected(name, call, context)
     if step.node.is_async:
         return partial(step.fn, **arguments), view

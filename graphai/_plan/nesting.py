@@ -113,8 +113,10 @@ class Nest:
             return (named[0].parent or self) if named else self
         nest = self
         while (outer := nest.parent) is not None:
+            if self.geometry.inside(nest.fork, nest.first, join):
+                break
             if join is not self.geometry.reach.end and not nest.left_at(join):
-                if nest.fork.claimed or self.geometry.inside(nest.fork, nest.first, join):
+                if nest.fork.claimed:
                     break
                 if join.single:
                     return outer

@@ -138,7 +138,7 @@ class Step(Vertex):
         )
 
     def _chosen(self, choice: Any, choices: Any) -> Route:
-        if not self.out:
+        if self.is_end or (not self.out and choice is None and not choices):
             return None
         if choices is not None:
             if choice is not None or not isinstance(choices, list | tuple):

@@ -33,6 +33,13 @@ def items_of(vertex: Map, values: Values) -> Sequence[Any]:
     return items
 
 
+def leaves_at_once(path: Path, vertex: Vertex, choice: Any) -> bool:
+    """Whether a router's only choice is the way out of its loop, which needs no fork."""
+    if not vertex.is_router or choice[1] is not None:
+        return False
+    return path.nest.arm(vertex, choice[0], Kind.CHOICE).left_at(choice[0])
+
+
 def unopened(fork: Fork) -> dict[int, int]:
     """How many of the arms that are still to open will start under each mask."""
     left = fork.width - fork.opened

@@ -131,6 +131,8 @@ class Scheduler(Ledger):
         return None
 
     def _fork(self, path: Path, vertex: Vertex, ways: Sequence[Any], dynamic: bool) -> None:
+        if dynamic and len(ways) == 1 and arms.leaves_at_once(path, vertex, ways[0]):
+            return self._move(path, ways[0][0])
         path.at, path.running = vertex, False
         self.count(path.scope, path.mask, -1)
         path.mask = 0
@@ -147,9 +149,8 @@ class Scheduler(Ledger):
         if self.observer is not None:
             self.observer.forked(fork)
         if ways:
-            self.freed.append(fork)
-        else:
-            self._skip(fork)
+            return self.freed.append(fork)
+        return self._skip(fork)
 
     def _skip(self, fork: Fork) -> None:
         """Sends an empty fork straight to the join that gathers it."""

@@ -265,3 +265,14 @@ async def test_get_state_shows_a_run_that_raised():
     with pytest.raises(Boom):
         await g.execute({})
     assert g.get_state() == {"reached": True}
+
+
+async def test_state_can_be_assigned():
+    g = wire("start -> end", end=lambda state: {"seen": state["n"]})
+    g.state = {"n": 1}
+    assert (await g.execute({}), g.state) == ({"seen": 1}, {"n": 1})
+
+
+async def test_the_start_node_keeps_its_default_for_upstream():
+    g = wire("start -> end", start=lambda upstream=None: {"seen": upstream})
+    assert await g.execute({}) == {"seen": None}

@@ -169,3 +169,25 @@ async def test_sends_that_come_back_give_the_router_their_payloads(back):
         ("x", {"query": "x"}),
         ("y", {"query": "y"}),
     ]
+
+
+@pytest.mark.parametrize("leave", ["f", ["f"]], ids=str)
+async def test_what_follows_a_tool_loop_does_not_depend_on_how_the_router_left(leave):
+    g = wire(
+        "start -> agent -> tool, f; tool -> agent; f -> g, b; g -> a;"
+        "g, a => inner; inner, b => end",
+        agent=choose(leave),
+        f=step(f=1),
+        g=step(g=1),
+        a=step(a=1),
+        end=lambda arms: None,
+    )
+    await g.execute({})
+    outputs = [(arm.node, arm.output) for arm in g.took("end", "arms")[0]]
+    assert outputs == [("g", {"g": 1, "a": 1}), ("b", {})]
+
+
+async def test_a_router_in_a_branch_cannot_choose_without_an_edge():
+    g = wire("start -> end; side", side=choose("end")).add_branch("start", "side")
+    [failure] = (await g.execute({})).branch_errors
+    assert "no edge" in str(failure.error)
