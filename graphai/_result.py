@@ -12,6 +12,8 @@ from .errors import BranchError, GraphError
 class Result(dict[str, Any]):
     """A run's final values. A key in conflict is not among them: reading it raises."""
 
+    __slots__ = ("__dict__", "_scratch", "branch_errors", "failures", "run_id")
+
     run_id: str
     branch_errors: list[BranchError]
     """Under `graph.background()`, this list may still grow after the run."""

@@ -73,7 +73,7 @@ class _Branch:
         self.flow = outer.inner(plan, path.values.snapshot(keys), path, prefix)
         root = self.flow.scheduler.root
         root.previous, self.flow.cause = self.source, error
-        if error is None and (self.spec.condition is not None or "upstream" in plan.named):
+        if error is None and (self.spec.condition is not None or plan.shows_upstream):
             root.output = isolate(dict(path.output))
 
     async def run(self) -> None:

@@ -70,6 +70,10 @@ class Plan:
         return frozenset(keys)
 
     @cached_property
+    def shows_upstream(self) -> bool:
+        return "upstream" in self.named
+
+    @cached_property
     def taken(self) -> frozenset[str] | None:
         """The keys that this plan needs its own copy of, or None for all."""
         keys = {*self.named, *self.rules.reducers}

@@ -34,6 +34,8 @@ class Reach:
         self.needy = [join for join in self.joins if join.need]
         self._widening = {join: self._study_need(join) for join in self.needy}
         self._order_joins()
+        explicit = [join for join in self.joins[1:] if not join.returns]
+        self.may_be_in_vain = len(explicit) > 1 and any(join.single for join in explicit)
         self.end.earlier = ~self.end.bit
 
     def table(self, returning: int) -> list[int]:

@@ -1,6 +1,7 @@
 """The places that a path can be. Steps call user code; maps and joins only steer."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from .._options import DEFAULT_FORK, ForkOptions
@@ -54,6 +55,11 @@ class Join(Vertex):
         # somewhere else to go.
         self.widens = 0
         self.escapes: set[Vertex] = set()
+
+    @cached_property
+    def destination(self) -> "Step":
+        assert isinstance(self.out[0], Step)
+        return self.out[0]
 
 
 Choice = tuple[Vertex, Send | None]

@@ -1,12 +1,11 @@
 """When a join fires, and what goes on from it."""
 
-from collections.abc import Iterable
-from operator import attrgetter
+from functools import reduce
+from operator import and_, attrgetter
 
 from .._plan.reach import MOVING, Reach
 from .._plan.vertices import Join
 from .._values.layers import Values
-from .._values.outputs import merged
 from .._values.writes import Write
 from .tree import Fork, Meeting, Path, Scope
 
@@ -54,30 +53,31 @@ def _exits(arm: Path, join: Join, scope: Scope, lone: bool) -> bool:
     return not arm.nest.geometry.inside(fork.vertex, arm.first, join)
 
 
-def meeting_fork(arrivals: list[Path], join: Join, scope: Scope) -> Fork | None:
-    """The fork whose arms meet at `join`. None if one path just passes through."""
-    top, fork = arrivals[0], None
-    if len(arrivals) > 1:
-        top = _common_ancestor(arrivals)
+def meeting_fork(meeting: Meeting, scope: Scope) -> Fork | None:
+    """The fork whose arms meet. None if one path just passes through."""
+    top, fork = next(iter(meeting.paths)), None
+    if len(meeting.paths) > 1:
+        top = _common_ancestor(top, meeting.paths)
         fork = top.child
-    while top.fork is not None and _exits(top, join, scope, lone=fork is None):
+    while top.fork is not None and _exits(top, meeting.join, scope, lone=fork is None):
         fork = top.fork
         top = fork.parent
     return fork
 
 
-def _common_ancestor(arrivals: list[Path]) -> Path:
-    parents = list({path.fork.parent: None for path in arrivals if path.fork is not None})
-    if len(parents) == 1:
-        return parents[0]
-    line = list(parents[0].lineage())
+def _common_ancestor(one: Path, arrivals: dict[Path, None]) -> Path:
+    if one.fork is not None and arrivals.keys() <= one.fork.members.keys():
+        return one.fork.parent
+    line = list(one.lineage())
     height = {path: position for position, path in enumerate(line)}
-    return line[max(next(height[p] for p in each.lineage() if p in height) for each in parents)]
+    return line[max(next(height[p] for p in each.lineage() if p in height) for each in arrivals)]
 
 
-def detach(arrivals: Iterable[Path], fork: Fork) -> None:
-    """Takes `arrivals` out of the tree below `fork`, with each path that this leaves no arms."""
-    for path in arrivals:
+def detach(meeting: Meeting, fork: Fork) -> None:
+    """Takes the arrivals out of the tree below `fork`, with each path that this leaves no arms."""
+    if meeting.paths == fork.members:
+        return fork.members.clear()
+    for path in meeting.paths:
         gone = True
         while (own := path.fork) is not None:
             if gone:
@@ -87,22 +87,29 @@ def detach(arrivals: Iterable[Path], fork: Fork) -> None:
             own.broken = True
             gone = not own.members and own.opened == own.width
             path = own.parent
+    return None
 
 
-def take_over(path: Path, arrivals: list[Path], join: Join) -> None:
+def take_over(path: Path, arrivals: list[Path], join: Join, reach: Reach) -> None:
     """Has `path` remember what `arrivals` did."""
     path.previous, path.output = arrivals[-1].previous, arrivals[-1].output
-    path.spent = arrivals[0].spent
-    still_open = path.nest.ungathered
     for each in arrivals:
         if each.steps > path.steps:
             path.steps = each.steps
-        path.spent &= each.spent
-        if each.nest.ungathered is not still_open:
-            path.closer = join
-        elif each.closer is not None and path.closer is not join:
-            path.closer = each.closer
+    if reach.needy:
+        path.spent = reduce(and_, [each.spent for each in arrivals])
+    if reach.may_be_in_vain:
+        for each in arrivals:
+            if each.nest.ungathered is not path.nest.ungathered:
+                path.closer = join
+                break
+            path.closer = each.closer or path.closer
 
 
 def writes_of(arrivals: list[Path], base: Values) -> list[Write]:
-    return merged([path.values.route(base) for path in arrivals if path.status != "cancelled"])
+    """In arm order. A write that several routes carry is there more than once."""
+    writes: list[Write] = []
+    for path in arrivals:
+        if path.status != "cancelled":
+            writes += path.values.route(base)
+    return writes

@@ -1,19 +1,23 @@
 """The scheduler's books: who can still arrive where, and who holds a slot of `max_parallel`."""
 
+from operator import attrgetter
+
 from .._plan.plan import Plan
+from .._plan.reach import MOVING
 from .._plan.vertices import Join
 from .arms import unopened
 from .tree import Fork, Path, Scope, is_direct
+
+_mask = attrgetter("mask")
 
 
 class Ledger:
     __slots__ = ("changed", "freed", "orders", "plan")
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.orders: list[Path] = []  # Paths to start, wake or cancel. The driver empties it.
-        self.changed: list[Scope] = []  # Scopes in which a join may have become ready.
-        self.freed: list[Fork] = []  # Forks that may have a slot to give.
+    plan: Plan
+    orders: list[Path]  # Paths to start, wake or cancel. The driver empties it.
+    changed: list[Scope]  # Scopes in which a join may have become ready.
+    freed: list[Fork]  # Forks that may have a slot to give.
 
     def count(self, scope: Scope | None, mask: int, change: int) -> None:
         while scope is not None:
@@ -33,13 +37,13 @@ class Ledger:
         self.count(path.scope, path.mask, -1)
         path.scope, path.mask = scope, mask
 
-    def forget(self, scope: Scope, paths: list[Path]) -> None:
-        """Stops counting `paths`, which are in `scope`."""
-        masks: dict[int, int] = {}
-        for path in paths:
-            masks[path.mask] = masks.get(path.mask, 0) - 1
-        for mask, change in masks.items():
-            self.count(scope, mask, change)
+    def replace(self, arrivals: list[Path], path: Path) -> None:
+        """Counts `path`, which goes on from a join, in place of those that arrived there."""
+        path.mask = MOVING
+        self.count(path.scope, MOVING, 1)
+        masks = list(map(_mask, arrivals))
+        for mask in dict.fromkeys(masks):
+            self.count(path.scope, mask, -masks.count(mask))
 
     def drop(self, top: Path) -> None:
         """Cancels `top` and all below it, and takes them off the books."""
@@ -73,6 +77,14 @@ class Ledger:
                 fork.free -= 1
             path = fork.parent
         return True
+
+    def seat(self, fork: Fork, arms: list[Path]) -> list[Path]:
+        """Gives slots to new arms. A fork with arms to open has kept its own path's slot."""
+        fork.active += len(arms)
+        fork.free -= len(arms)
+        for arm in arms:
+            arm.busy = True
+        return arms
 
     def release(self, path: Path) -> None:
         """Takes back the slot of `path`, and of each path above it that this leaves idle."""

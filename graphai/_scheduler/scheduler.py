@@ -10,7 +10,6 @@ from typing import Any, Protocol
 from .._plan import faults
 from .._plan.nesting import Kind, Nest
 from .._plan.plan import Plan
-from .._plan.reach import MOVING
 from .._plan.vertices import Join, Map, Route, Step, Vertex
 from .._values.layers import NOTHING, Values
 from ..errors import (
@@ -35,7 +34,10 @@ class Scheduler(Ledger):
     __slots__ = ("done", "error", "failed_at", "failures", "observer", "root")
 
     def __init__(self, plan: Plan, values: Values) -> None:
-        Ledger.__init__(self, plan)
+        self.plan = plan
+        self.orders = []
+        self.changed = []
+        self.freed = []
         self.done = False
         self.error: Exception | None = None
         self.failed_at = ""
@@ -134,7 +136,8 @@ class Scheduler(Ledger):
         if dynamic and len(ways) == 1 and arms.leaves_at_once(path, vertex, ways[0]):
             return self._move(path, ways[0][0])
         path.at, path.running = vertex, False
-        self.count(path.scope, path.mask, -1)
+        if path.scope is not None:
+            self.count(path.scope, path.mask, -1)
         path.mask = 0
         if path.scope is None or path.scope.nest is not path.nest:
             path.scope = Scope(path)
@@ -186,9 +189,12 @@ class Scheduler(Ledger):
                 else:
                     self._move(path, path.at)
         if fork.free > 0 and fork.opened < fork.width:
-            for arm in arms.open_arms(fork, fork.free):
-                if arm.status == "succeeded" and self.acquire(arm):
-                    self._move(arm, arm.at)
+            for arm in self.seat(fork, arms.open_arms(fork, fork.free)):
+                if arm.status == "succeeded":
+                    if type(arm.at) is Step:
+                        self._enter(arm, arm.at)
+                    else:
+                        self._move(arm, arm.at)
         if not fork.active and fork.parent.child is fork:
             self.release(fork.parent)
 
@@ -214,42 +220,43 @@ class Scheduler(Ledger):
     # Joining.
 
     def _arrive(self, path: Path, join: Join) -> None:
+        if join.bit & path.spent and path.status == "succeeded":
+            path.status, join = "cancelled", self.plan.reach.end
         succeeded = path.status == "succeeded"
-        if succeeded:
-            if join.bit & path.spent:
-                path.status, join = "cancelled", self.plan.reach.end
-                succeeded = False
+        scope, nest = path.scope, path.nest.after[join]
+        key: Join | Fork = join
+        if join.single:
+            if not succeeded:
+                # The join may be there for a fork that this static arm never got to open.
+                nest = nest if path.fork is None or path.fork.dynamic else path.nest
             elif path.closer is not None and path.closer is not join and path.nest.in_vain(join):
                 error = GraphCompileError(faults.nothing_to_gather(join, path.closer))
                 return self._fail(path, error, join)
-        key: Join | Fork = join
-        if join.returns:
+        elif join.returns:
             key = next(f for p in path.lineage() if (f := p.fork) and f.vertex is join.out[0])
             nest = key.parent.nest
-        else:
-            nest = path.nest.after[join]
-            if not succeeded and join.single and path.fork and not path.fork.dynamic:
-                nest = path.nest  # It may be there for a fork that this arm never got to open.
-        scope = path.scope
-        path.at, path.running = join, False
-        if succeeded and nest is path.nest and (scope is None or scope.nest is not nest):
+        path.at = join
+        path.running = False
+        if nest is not path.nest:  # A large map keeps no more of each arm than the join needs.
+            path.values.close()
+            if not self.plan.shows_upstream:
+                path.output = NOTHING
+        elif succeeded and (scope is None or scope.nest is not nest):
             return self._pass(path, join)
         while scope is not None and scope.nest.depth > nest.depth:
             scope = scope.parent
         assert scope is not None
-        meeting = scope.meetings.get(key)
-        if meeting is None:
-            meeting = scope.meetings[key] = Meeting(join)
+        if key not in scope.meetings:
+            scope.meetings[key] = Meeting(join)
+        meeting = scope.meetings[key]
         meeting.paths[path] = None
-        self.recount(
-            path, scope, path.reach[join.waiting] & (~path.spent if succeeded else path.mask)
-        )
-        if nest is not path.nest:  # A large map keeps no more of each arm than the join needs.
-            path.values.close()
-            path.output = path.output if "upstream" in self.plan.named else NOTHING
-        if join.need or not succeeded:
+        mask = path.reach[join.waiting]
+        if join.need or path.spent or not succeeded:
+            mask &= ~path.spent if succeeded else path.mask
             meeting.arrived += succeeded and not is_direct(path)
+            meeting.mixed = True
             self.changed.append(scope)
+        self.recount(path, scope, mask)
         return self.release(path)
 
     def _pass(self, path: Path, join: Join) -> None:
@@ -268,7 +275,7 @@ class Scheduler(Ledger):
         if join.returns:
             path.returning &= ~join.bit
             path.reach = self.plan.reach.table(path.returning)
-        self._move(path, join.out[0])
+        self._enter(path, join.destination)
 
     def _fire(self, scope: Scope, meeting: Meeting) -> None:
         join, reach = meeting.join, self.plan.reach
@@ -276,12 +283,13 @@ class Scheduler(Ledger):
             if meeting.arrived < join.need:
                 return self._fall_short(scope, meeting, meeting.arrived)
             self._cut_off(scope, meeting)
-        arrivals = sorted(meeting.paths, key=joins.in_arm_order)
-        succeeded = [path for path in arrivals if path.status == "succeeded"]
+        succeeded = arrivals = sorted(meeting.paths, key=joins.in_arm_order)
+        if meeting.mixed:
+            succeeded = [path for path in arrivals if path.status == "succeeded"]
         if join is reach.end:
             fork = self.root.child
         elif succeeded:
-            fork = joins.meeting_fork(arrivals, join, scope)
+            fork = joins.meeting_fork(meeting, scope)
         else:
             for path in arrivals:
                 self._arrive(path, failures.next_join(path, path.mask, reach))
@@ -291,8 +299,7 @@ class Scheduler(Ledger):
         path = fork.parent
         layer = path.values
         writes = joins.writes_of(arrivals, layer)
-        joins.detach(arrivals, fork)
-        self.forget(scope, arrivals)
+        joins.detach(meeting, fork)
         if join is reach.end or not (fork.members or fork.broken or fork.opened < fork.width):
             path.child = None
             path.scope = scope.parent if scope.anchor is path else scope
@@ -301,9 +308,11 @@ class Scheduler(Ledger):
             layer = Values(layer.rules, layer)
             path = Path(Values(layer.rules, layer), scope.nest, fork.reach, join.out[0], fork)
             path.first, path.place, path.scope = None, succeeded[0].place, scope
-        path.at, path.mask, path.arrivals = join, MOVING, (fork, arrivals)
-        self.count(path.scope, MOVING, 1)
-        joins.take_over(path, succeeded or arrivals, join)
+        path.at = join
+        path.arrivals = fork, arrivals
+        if path.scope is not None:
+            self.replace(arrivals, path)
+        joins.take_over(path, succeeded or arrivals, join, reach)
         try:
             layer.absorb(writes)
         except GraphError as error:
@@ -349,7 +358,7 @@ class Scheduler(Ledger):
         failed = [arms.result_of(path, {}, path) for path in paths if path.error]
         error = GraphError(faults.too_few(meeting.join, possible), failures=failed)
         error.__cause__ = failed[-1].error if failed else None
-        fork = joins.meeting_fork(paths, meeting.join, scope)
+        fork = joins.meeting_fork(meeting, scope)
         self._fail(fork.parent if fork else paths[0], error, meeting.join)
 
     # Failing.

@@ -151,12 +151,13 @@ class Fork:
 class Meeting:
     """The paths that wait at one join."""
 
-    __slots__ = ("arrived", "join", "paths")
+    __slots__ = ("arrived", "join", "mixed", "paths")
 
     def __init__(self, join: Join) -> None:
         self.join = join
         self.paths: dict[Path, None] = {}
-        self.arrived = 0  # How many of them are arms that succeeded.
+        self.arrived = 0  # For `need`: how many of them are arms that succeeded.
+        self.mixed = False  # Whether some of them may not have.
 
 
 class Scope:

@@ -21,7 +21,7 @@ from .writes import (
     Several,
     Write,
     by_key,
-    concatenates,
+    cannot_fail,
     conflict,
     extends,
     fold,
@@ -150,11 +150,12 @@ class Values(dict[str, Any]):
         return unchanged(value, self.inherited(key))
 
     def _after_heads(self, write: Write) -> Write:
-        layer: Values | None = self
-        while layer is not None and write.key not in layer.heads:
+        layer = self
+        while layer.parent is not None:  # A first layer keeps no heads.
+            if write.key in layer.heads:
+                write.replaces = layer.heads[write.key]
+                break
             layer = layer.parent
-        if layer is not None:
-            write.replaces = layer.heads[write.key]
         return write
 
     def _contribute(self, write: Write) -> None:
@@ -184,16 +185,14 @@ class Values(dict[str, Any]):
             self.unsettled[key] += writes
         else:
             self.unsettled[key] = writes
-        if self.parent is None and not (
-            concatenates(self.rules.reducers[key]) and all(type(w.value) is list for w in writes)
-        ):
+        if self.parent is None and not cannot_fail(self.rules.reducers[key], writes):
             self[key]  # Any other reducer may raise, which should stop the run here.
 
     def absorb(self, writes: Sequence[Write]) -> None:
-        """Merges the writes of arms, given in arm order, each once."""
-        if self.parent is not None:
-            self.log += writes
+        """Merges the writes of arms, given in arm order."""
         for key, group in by_key(writes).items():
+            if self.parent is not None:
+                self.log += group
             if key in self.rules.reducers:
                 self._defer(key, group)
                 continue

@@ -1,6 +1,6 @@
 """What the logged writes of arms and subgraphs come to."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from .isolation import equal
@@ -8,16 +8,11 @@ from .layers import Values
 from .writes import ABSENT, Echo, Rules, Several, Write, by_key, concatenates, fold
 
 
-def merged(routes: Iterable[list[Write]]) -> list[Write]:
-    """The writes of several routes, each once."""
-    return list({write: None for route in routes for write in route if type(write) is not Echo})
-
-
 def output_of(writes: list[Write], rules: Rules) -> dict[str, Any]:
     """What `writes` come to on their own. A key that they leave in conflict is left out."""
     alone = Values(rules)
     alone.update({write.key: write.value for write in writes if type(write) is Echo})
-    for key, group in by_key(merged([writes])).items():
+    for key, group in by_key(writes).items():
         if key in rules.reducers and len(group) > 1 and not concatenates(rules.reducers[key]):
             alone[key] = _reduced_alone(rules, key, group)
         else:
@@ -36,7 +31,7 @@ def _reduced_alone(rules: Rules, key: str, writes: list[Write]) -> Any:
 def passed_up(inner: Values, taken: Collection[str] | None, outer: Rules) -> dict[str, Any]:
     """The output of a subgraph whose first layer was `inner`."""
     output: dict[str, Any] = {}
-    for key, group in by_key(merged([inner.log])).items():
+    for key, group in by_key(inner.log).items():
         if key in inner.rules.reducers:
             if key not in outer.reducers:
                 output[key] = inner[key]

@@ -13,6 +13,7 @@ from .isolation import SCALARS, isolate
 ABSENT: Any = object()
 
 _CONCATENATE = (operator.add, operator.concat, operator.iadd, operator.iconcat, list.__add__)
+_value = operator.attrgetter("value")
 _UNITE = (operator.or_, operator.ior, dict.__or__, set.__or__, set.union)
 
 
@@ -59,15 +60,18 @@ def concatenates(fn: Reducer) -> bool:
     return fn in _CONCATENATE
 
 
+def cannot_fail(fn: Reducer, writes: Iterable[Write]) -> bool:
+    return fn in _CONCATENATE and {list}.issuperset(map(type, map(_value, writes)))
+
+
 def fold(fn: Reducer, start: Any, writes: Sequence[Write]) -> Any:
     """`start`, which may be `ABSENT` and may be changed in place, with `writes` reduced into it."""
-    for position in reversed(range(len(writes))):
-        if type(writes[position].value) is Overwrite:
-            start, writes = writes[position].value.value, writes[position + 1 :]
-            if fn not in _CONCATENATE and writes:
-                start = isolate(start)
-            break
-    parts = [write.value for write in writes]
+    parts = list(map(_value, writes))
+    if Overwrite in map(type, parts):
+        position = len(parts) - 1 - list(map(type, reversed(parts))).index(Overwrite)
+        start, writes, parts = parts[position].value, writes[position + 1 :], parts[position + 1 :]
+        if fn not in _CONCATENATE and writes:
+            start = isolate(start)
     at_once = _at_once(fn, parts if start is ABSENT else [start, *parts])
     if at_once is not ABSENT:
         return at_once
@@ -118,8 +122,11 @@ def standing(writes: Sequence[Write]) -> list[Write]:
 
 
 def by_key(writes: Iterable[Write]) -> dict[str, list[Write]]:
+    """Each write once, however many routes have carried it here, and no echo."""
     groups: dict[str, list[Write]] = {}
-    for write in writes:
+    for write in dict.fromkeys(writes):
+        if type(write) is Echo:
+            continue
         if write.key in groups:
             groups[write.key].append(write)
         else:
