@@ -14,7 +14,6 @@ def admit(db: Database, name: str, *, abandon: bool, now: float) -> int | None:
     )
     if not found:
         return None
-    memory: int | None
     [(memory, num, run_id, status)] = found
     if status in ("running", "paused"):
         if not abandon:
@@ -28,7 +27,7 @@ def admit(db: Database, name: str, *, abandon: bool, now: float) -> int | None:
             "updated = ? WHERE num = ?",
             (now, num),
         )
-    return memory
+    return None if memory is None else int(memory)
 
 
 def set_latest(db: Database, name: str, num: int) -> None:

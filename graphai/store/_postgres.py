@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -47,11 +48,27 @@ _SESSION = {
     "extra_float_digits": "3",
 }
 
+_connections: weakref.WeakSet[psycopg.Connection[Row]] = weakref.WeakSet()
+
+
+def _disinherit() -> None:
+    """A forked child's copy of the socket would keep the session, and its holds, past a kill."""
+    for connection in list(_connections):
+        with suppress(psycopg.Error, OSError), open(os.devnull) as nothing:
+            # Not `close`, which would end the parent's session too.
+            os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
+    _connections.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disinherit)
+
 
 def _parse(url: str) -> dict[str, Any]:
     """Refuses, without quoting it, any URL in which part of a password could pass for a host."""
     options: dict[str, Any] | None = None
-    if "@" not in re.sub(r"^\w+://([^@/]*@)?", "", url) and "\0" not in url:
+    after_user = re.sub(r"^\w+://(?![^@]*password=)[^@/]*@", "", url)
+    if "@" not in after_user and "\0" not in url:
         with suppress(psycopg.Error, UnicodeError):
             options = conninfo_to_dict(url)
     if options is None or not re.fullmatch(r"[\d,]*", options.get("port", "")):
@@ -100,6 +117,7 @@ class Postgres:
         raise StoreError(f"Cannot connect to PostgreSQL: {reason}")
 
     def _start_session(self) -> None:
+        _connections.add(self.connection)
         self.own = secrets.randbits(62)
         try:
             self.read(
