@@ -35,9 +35,14 @@ class GraphEvent:
 
 
 def server_sent(fields: Mapping[str, Any], charset: str = "utf-8") -> bytes:
+    """`fields` as one line of JSON that a browser can parse."""
     import json
 
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    options: dict[str, Any] = {"separators": (",", ":"), "default": _plain}
+    options["ensure_ascii"] = not charset.lower().startswith("utf")
+    text = json.dumps(fields, **options)
+    if "NaN" in text or "Infinity" in text:  # Python writes these, but JSON has neither.
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None), **options)
     # JSON leaves these raw, and some clients split lines at them.
     text = text.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})
     return f"data: {text}\n\n".encode(charset, "backslashreplace")
@@ -49,13 +54,21 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value)
 
 
+class _Buffer(Channel[T]):
+    def refuse(self) -> None:
+        raise ClosedCallbackError("This callback is closed. Make a new one for each run.")
+
+
 class _Buffered(Generic[T]):
     """It keeps what no reader has taken, without limit, and serves one run."""
 
     def __init__(self, identifier: str = "graphai") -> None:
         self.identifier = identifier
         self.current_node_name: str | None = None
-        self._channel: Channel[T] = Channel()
+        self.active = True
+        """Whether the end of the current node is marked, as its start was."""
+        self._channel: Channel[T] = _Buffer()
+        self._put = self._channel.put
 
     @property
     def closed(self) -> bool:
@@ -69,16 +82,13 @@ class _Buffered(Generic[T]):
         return self.aiter()
 
     async def close(self) -> None:
-        self._channel.put(self._end())
-        self._channel.close()
+        """Sends the end marker, once however often it is called."""
+        if not self.closed:
+            self._put(self._end())
+            self._channel.close()
 
     def _end(self) -> T:
         raise NotImplementedError
-
-    def _put(self, item: T) -> None:
-        if self._channel.closed:
-            raise ClosedCallbackError("This callback is closed. Make a new one for each run.")
-        self._channel.put(item)
 
 
 class Callback(_Buffered[str]):
@@ -98,19 +108,22 @@ class Callback(_Buffered[str]):
     async def acall(self, token: str, node_name: str | None = None) -> None:
         self._put(token)
 
-    async def start_node(self, node_name: str) -> None:
-        self.current_node_name = node_name
-        self._put(self._marker(f"{node_name}:start"))
-        self._put(self._marker(node_name))
+    async def start_node(self, node_name: str, active: bool = True) -> None:
+        self.current_node_name, self.active = node_name, active
+        if active:
+            self._put(self._marker(f"{node_name}:start"))
+            self._put(self._marker(node_name))
 
     async def end_node(self, node_name: str) -> None:
-        self._put(self._marker(f"{node_name}:end"))
+        if self.active:
+            self._put(self._marker(f"{node_name}:end"))
 
     def _end(self) -> str:
         return self._marker("END")
 
     def _marker(self, name: str) -> str:
-        return self.special_token_format.format(identifier=self.identifier, token=name, params="")
+        identifier = self.identifier or ""
+        return self.special_token_format.format(identifier=identifier, token=name, params="")
 
 
 class EventCallback(_Buffered[GraphEvent]):
@@ -134,12 +147,14 @@ class EventCallback(_Buffered[GraphEvent]):
     ) -> None:
         self._put(GraphEvent(type, identifier or self.identifier, token, params))
 
-    async def start_node(self, node_name: str) -> None:
-        self.current_node_name = node_name
-        self._put(GraphEvent(GraphEventType.START_NODE, self.identifier, node_name))
+    async def start_node(self, node_name: str, active: bool = True) -> None:
+        self.current_node_name, self.active = node_name, active
+        if active:
+            self._put(GraphEvent(GraphEventType.START_NODE, self.identifier, node_name))
 
     async def end_node(self, node_name: str) -> None:
-        self._put(GraphEvent(GraphEventType.END_NODE, self.identifier, node_name))
+        if self.active:
+            self._put(GraphEvent(GraphEventType.END_NODE, self.identifier, node_name))
 
     def _end(self) -> GraphEvent:
         return GraphEvent(GraphEventType.END, self.identifier)

@@ -7,7 +7,7 @@ from typing import Any, Self
 from anyio.lowlevel import cancel_shielded_checkpoint
 
 from .._result import Result
-from ..errors import GraphError
+from ..errors import GraphError, Paused
 from ..events import Event, Listener
 from .run import Feed
 from .tasks import open_tasks
@@ -17,30 +17,33 @@ class Stream:
     """The events of one run. Leaving the block cancels the run if it is still going.
 
     Iteration ends however the run does. Its error is raised by `result`, or else on leaving the
-    block.
+    block. A pause is no failure, so only `result` raises `Paused`.
     """
 
     def __init__(self, run: Callable[..., Awaitable[Result]], on_event: Listener | None) -> None:
         self._run = run
         self._channel = Feed(on_event)
-        self._outcome: Result | BaseException | None = None
-        self._entered = self._reported = False
+        self._outcome: Result | Exception | None = None
+        self._entered = self._begun = self._reported = False
 
     @property
     def result(self) -> Result:
+        """What `execute` would have returned or raised."""
         if self._outcome is None:
-            state = "was cancelled" if self._channel.closed else "is still going"
+            state = "is still going" if self._entered else "has not started"
+            state = "was cancelled" if self._channel.closed else state
             raise GraphError(f"The run {state}. Read its events to the end to get a result.")
-        if isinstance(self._outcome, BaseException):
+        if isinstance(self._outcome, Exception):
             self._reported = True
             raise self._outcome
         return self._outcome
 
     async def _produce(self, _: None) -> None:
+        self._begun = True
         try:
             self._outcome = await self._run(on_event=self._channel)
         except Exception as error:
-            self._outcome = error
+            self._outcome, self._reported = error, isinstance(error, Paused)
         finally:
             self._channel.close()
 
@@ -58,12 +61,13 @@ class Stream:
         return self
 
     async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self._channel.close()
         try:
-            # A run that never began would never close its callback.
-            await cancel_shielded_checkpoint()
+            if not self._begun:  # A run that never began would never close its callback.
+                await cancel_shielded_checkpoint()
         finally:
+            # In this order, because closing lets go of the nodes that the reader was holding back.
             self._tasks.cancel(None)
+            self._channel.close()
             await self._tasks.__aexit__(kind, error, trace)
-        if error is None and isinstance(self._outcome, BaseException) and not self._reported:
+        if error is None and isinstance(self._outcome, Exception) and not self._reported:
             raise self._outcome
