@@ -33,6 +33,8 @@ async def call(
 
     `state` is the scratch dict, or an instance of a schema.
     """
+    if not isinstance(node, Node):
+        raise GraphError(f"call takes a node, not a {type(node).__name__}. Wrap it: node(fn).")
     supplied: dict[str, Any] = {"arms": list(arms)}
     if upstream is not None:
         supplied["upstream"] = dict(upstream)
@@ -56,13 +58,22 @@ def replace(graph: Graph, functions: Mapping[Any, Callable[..., Any]]) -> Graph:
                 f"The graph has no node {name!r} to replace.{suggestion(name, graph.nodes)} "
                 f"Its nodes: {listing(graph.nodes)}."
             )
+        if not callable(fn):
+            raise GraphError(
+                f"Node {name!r} must be replaced by a function, not a {type(fn).__name__}. "
+                "For fixed writes, pass lambda: {...}."
+            )
         other.nodes[name] = graph.nodes[name].with_function(fn.fn if isinstance(fn, Node) else fn)
+        if isinstance(fn, Node):
+            other.nodes[name].subgraph = fn.subgraph
     other._ends = {name: other.nodes[name] for name in graph._ends}
     other.start_node = graph.start_node and other.nodes[graph.start_node.name]
     return other
 
 
 class Captured(list[Event]):
+    """Events, in the order that they happened."""
+
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self if isinstance(event, kind)]
 
