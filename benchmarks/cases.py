@@ -39,3 +39,13 @@ def map_items(size: int) -> Case:
         return {"items": items}, {"results": [2 * item for item in items], "total": size}
 
     return case
+
+
+def tokens(size: int) -> Case:
+    """One node sends each word as a token, and a reader in another task keeps the text of each."""
+
+    def case(seed: int) -> tuple[dict, dict]:
+        words = tuple(map(str, range(seed, seed + size)))
+        return {"words": words}, {"heard": list(words)}
+
+    return case

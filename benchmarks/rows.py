@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 from . import cases, measures
-from .targets import Faster, Growth, NearFloor, Target, UnderBytes
+from .targets import All, Faster, Growth, NearFloor, Target, UnderBytes
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,12 @@ class Row:
 
 def _sized(family: str, shape: str, size: int, target: Target | None, **options) -> Row:
     return Row(f"{family}-{size}", shape, (size,), getattr(cases, shape)(size), target, **options)
+
+
+def _streamed(name: str, shape: str, paced: bool) -> Row:
+    target = All((Faster(2, "langgraph"), Faster(1, "graphai-lib")))
+    only = ("graphai", "graphai-lib", "langgraph")
+    return Row(name, shape, (paced,), cases.tokens(100_000), target, only=only, max_rounds=10)
 
 
 # The other peers with a map would take longer over 100,000 items than every other row together.
@@ -58,6 +64,9 @@ _TABLE = [
         measure=measures.fresh_import,
         max_rounds=10,
     ),
+    _streamed("stream-events", "stream_events", paced=False),
+    _streamed("stream-callback", "stream_text", paced=False),
+    _streamed("stream-paced", "stream_events", paced=True),
     _sized(
         "memory",
         "map_items",

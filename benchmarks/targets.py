@@ -77,4 +77,20 @@ class UnderBytes:
         return f"{ratio:.2f}x", ratio < 1
 
 
-Target = Faster | NearFloor | Growth | UnderBytes
+@dataclass(frozen=True)
+class All:
+    """Every one of `targets`."""
+
+    targets: tuple["Target", ...]
+
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.targets))
+
+    def judge(self, row: str, figures: Figures) -> Verdict:
+        verdicts = [target.judge(row, figures) for target in self.targets]
+        if None in verdicts:
+            return None
+        return ", ".join(ratio for ratio, _ in verdicts), all(met for _, met in verdicts)
+
+
+Target = Faster | NearFloor | Growth | UnderBytes | All

@@ -4,7 +4,8 @@ import asyncio
 import operator
 from itertools import pairwise
 
-from graphai import Graph, node, router
+from graphai import Callback, Graph, node, router
+from graphai.events import Token
 
 from ..cases import UNEVEN
 
@@ -68,6 +69,43 @@ def map_items(size):
     graph = Graph(reducers={"results": operator.add})
     graph.add_map(_start, worker, over="items", item="item").add_join([worker], collect)
     return _compiled(graph)
+
+
+def stream_events(paced):
+    @node(start=True, end=True)
+    async def speak(words, ctx):
+        for word in words:
+            await ctx.token(word)
+            if paced:
+                await asyncio.sleep(0)
+
+    graph = Graph().add_node(speak).compile()
+
+    async def run(values):
+        async with graph.stream(values) as events:
+            return {"heard": [event.text async for event in events if isinstance(event, Token)]}
+
+    return run
+
+
+def stream_text(paced):
+    @node(start=True, end=True, stream=True)
+    async def speak(words, callback):
+        for word in words:
+            await callback.acall(word)
+            if paced:
+                await asyncio.sleep(0)
+
+    graph = Graph().add_node(speak).compile()
+
+    async def run(values):
+        callback = Callback()
+        running = asyncio.create_task(graph.execute(values, callback))
+        heard = [text async for text in callback.aiter()]
+        await running
+        return {"heard": heard[2:-2]}  # Less the markers.
+
+    return run
 
 
 def _compiled(graph):

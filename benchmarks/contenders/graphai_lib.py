@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import sys
+import warnings
 from itertools import pairwise
 from pathlib import Path
 
 import graphai
 from graphai import Graph, node, router
+from graphai.callback import Callback, EventCallback, GraphEventType
 
 from ..cases import UNEVEN
 
@@ -16,6 +18,8 @@ if not Path(graphai.__file__).is_relative_to(sys.prefix):
 
 # It warns about each node without a docstring.
 logging.getLogger("graphai.utils").setLevel(logging.ERROR)
+# And about each callback that is made.
+warnings.filterwarnings("ignore", category=DeprecationWarning, module="graphai.callback")
 
 
 def import_statement():
@@ -61,6 +65,42 @@ def uneven():
     for first, second in arms:
         graph.add_edge(_start, first).add_edge(first, second)
     return graph.add_join([second for _, second in arms], _join).execute
+
+
+def stream_events(paced):
+    async def read(callback):
+        kind = GraphEventType.CALLBACK
+        return [event.token async for event in callback.aiter() if event.type is kind]
+
+    return _streamed(paced, EventCallback, read)
+
+
+def stream_text(paced):
+    async def read(callback):
+        return [text async for text in callback.aiter()][2:-2]  # Less the markers.
+
+    return _streamed(paced, Callback, read)
+
+
+def _streamed(paced, make_callback, read):
+    @node(start=True, end=True, stream=True)
+    async def speak(words, callback):
+        for word in words:
+            await callback.acall(word)
+            if paced:
+                await asyncio.sleep(0)
+        return {}
+
+    graph = _graph([speak])
+
+    async def run(values):
+        callback = make_callback()
+        running = asyncio.create_task(graph.execute(values, callback))
+        heard = await read(callback)
+        await running
+        return {"heard": heard}
+
+    return run
 
 
 def _graph(nodes, **options):

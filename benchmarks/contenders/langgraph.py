@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Annotated, TypedDict
 
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, StreamWriter
 
 from ..cases import UNEVEN
 
@@ -21,6 +21,10 @@ class Batch(TypedDict):
     items: list[int]
     results: Annotated[list[int], operator.add]
     total: int
+
+
+class Speech(TypedDict):
+    words: tuple[str, ...]
 
 
 def import_statement():
@@ -66,6 +70,25 @@ def map_items(size):
     graph = StateGraph(Batch).add_node("start", _start).add_node(worker).add_node(collect)
     graph.add_edge(START, "start").add_conditional_edges("start", spread, ["worker"])
     return _compiled(graph.add_edge("worker", "collect"))
+
+
+def stream_events(paced):
+    # The "custom" mode is its cheapest: it hands over the bare text.
+    async def speak(state, writer: StreamWriter):
+        for word in state["words"]:
+            writer(word)
+            if paced:
+                await asyncio.sleep(0)
+
+    graph = StateGraph(Speech).add_node(speak).add_edge(START, "speak").compile()
+
+    async def run(values):
+        return {"heard": [text async for text in graph.astream(values, stream_mode="custom")]}
+
+    return run
+
+
+stream_text = stream_events
 
 
 def _forked(arms):
