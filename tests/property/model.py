@@ -27,10 +27,12 @@ from tests.property.programs import (
 )
 
 REDUCERS = {"log": operator.add, "turns": operator.or_}
+# An unmet `need` is only promised to be an error, and may be an `AllArmsFailedError` too.
+TOO_FEW = "too few arms"
 
 
 class Undecided(Exception):
-    """A race that changes the outcome is tied, so the contract allows more than one."""
+    """The contract allows more than one outcome, as when a race is tied."""
 
 
 class Failed(Exception):
@@ -63,7 +65,7 @@ class Fact:
     slots: tuple = ()  # (opening, max_parallel, arm index) for each limited fork around it
 
 
-@dataclass
+@dataclass(eq=False)
 class Path:
     values: dict
     now: int = 0
@@ -87,6 +89,7 @@ class Model:
         self.program = program
         self.timing = timing
         self.openings = count()
+        self.races = []  # All that timing may decide: who met a `need`, and which error came first.
         # The contract bounds the arms in progress, but does not say who gets a freed slot.
         self.timed = not any(getattr(block, "max_parallel", None) for block in walk(program.body))
         self.main = self.attempt(program.body, Path(values))
@@ -182,10 +185,11 @@ class Model:
             arms.append(self.attempt(block.bodies[pick.body], Path(values, path.now, slots)))
 
         ended, error = self.race(block, arms)
+        self.races.append(error or tuple(arm in ended for arm in arms))
         path.now = max((arm.now for arm in ended), default=path.now)
         path.arms = []
         for index, (pick, arm) in enumerate(zip(picks, arms, strict=True)):
-            finished = any(arm is other for other in ended)
+            finished = arm in ended
             if not finished or (error and len(ended) > 1 and arm.now == path.now):
                 self.cancel(arm, path.now)
             if not finished or arm.error:
@@ -196,9 +200,9 @@ class Model:
                 path.facts.append(Fact("failure", path.arms[-1], arm.now, certain=not error))
         if error:
             raise Failed(error)
-        arrived = [arm for arm in arms if not arm.error and any(arm is other for other in ended)]
+        arrived = [arm for arm in arms if not arm.error and arm in ended]
         if arms and not arrived and block.on_error == "collect":
-            raise Failed("AllArmsFailedError")
+            raise Failed(TOO_FEW)
         self.merge(arrived, path)
 
     def race(self, block, arms):
@@ -212,7 +216,9 @@ class Model:
             tied = not self.timed or sum(arm.now == last.now for arm in arms) > 1
             if tied and len(arms) > 1 and (failed or block.need < len(arms)):
                 raise Undecided
-            return [arm for arm in arms if arm.now <= last.now], None if met else "GraphError"
+            if not met and any(map(may_widen, block.bodies)):
+                raise Undecided
+            return [arm for arm in arms if arm.now <= last.now], None if met else TOO_FEW
         if not failed or block.on_error != "raise":
             return arms, None
         first = [arm for arm in failed if not self.timed or arm.now == failed[0].now]
@@ -239,6 +245,14 @@ class Model:
         for key, values in candidates.items():
             agreed = len(distinct(values)) == 1 or self.program.on_conflict == "last"
             path.write(key, values[-1] if agreed else Conflict(distinct(values)))
+
+
+def may_widen(body):
+    """Whether a router could name its way out twice, so that more arms "can still arrive"."""
+    return any(
+        isinstance(block, Agent | Loop) or not getattr(block, "joined", True)
+        for block in walk(body)
+    )
 
 
 def doubt_failures(path):

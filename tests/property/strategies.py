@@ -1,9 +1,11 @@
 """Draw structured programs, keeping to wirings whose meaning the contract settles."""
 
 from itertools import count
+from random import Random
 
 from hypothesis import strategies as st
 
+from tests.property.harness import digest
 from tests.property.programs import (
     Agent,
     Branch,
@@ -24,7 +26,11 @@ FEATURES = ["trouble", "branches", "limits", "need", "reads", "subgraphs"]
 
 @st.composite
 def programs(draw):
-    author = Author(draw)
+    # When Hypothesis draws each choice, most of the programs are near copies of one another.
+    features = [feature for feature in FEATURES if draw(st.integers(0, 2))]
+    splits = draw(st.sampled_from([2, 5, 7, 9]))
+    dice = Random(digest(draw(st.integers(0, 2**32)), features, splits))
+    author = Author(dice, features, splits)
     return Program(
         author.body(3, end="step", blocks=author.pick(1, 2)),
         schema=author.one_in(4),
@@ -33,20 +39,20 @@ def programs(draw):
 
 
 class Author:
-    def __init__(self, draw):
-        self.draw = draw
+    def __init__(self, dice, features, splits):
+        self.dice = dice
         self.numbers = count()
-        self.features = {feature for feature in FEATURES if self.one_in(2)}
-        self.splits_left = self.pick(2, 4, 6, 9)
+        self.features = features
+        self.splits_left = splits
         self.in_subgraph = False
 
     def pick(self, *options):
-        return self.draw(st.sampled_from(options))
+        return self.dice.choice(options)
 
     def one_in(self, n, feature=None):
         if feature and feature not in self.features:
             return False
-        return self.draw(st.integers(1, n)) == n
+        return self.dice.randrange(n) == 0
 
     def body(self, depth, *, end="closed", blocks=None):
         """A body whose last block is a "step", is "closed" (one way out), or may be "open"."""
@@ -73,7 +79,7 @@ class Author:
         if self.one_in(5, "reads"):
             step.reads_x = True
             return step
-        if self.one_in(5, "trouble"):
+        if self.one_in(4, "trouble"):
             step.trouble = self.pick("raises", "raises", "hangs")
             step.retries = self.one_in(2)
             step.falls_back = kind == "step" and self.one_in(4)
@@ -102,8 +108,8 @@ class Author:
         width = self.pick(2, 3, 1)
         fork = self.split(Fork, depth, width, "open")
         fork.joins_head = width == 1 or self.one_in(4)
-        if not fork.flat and self.one_in(3, "need"):
-            fork.need = self.draw(st.integers(1, width))
+        if not fork.flat and self.one_in(2, "need"):
+            fork.need = self.dice.randint(1, width)
         else:
             fork.selects = self.one_in(4)
         return fork
@@ -112,7 +118,7 @@ class Author:
         names_fork = self.one_in(3)
         block = self.split(Map, depth, 1, "open" if names_fork else "closed")
         block.names_fork = names_fork
-        if not block.flat and self.one_in(3, "need"):
+        if not block.flat and self.one_in(2, "need"):
             block.need = block.fewest = self.pick(1, 2)
         self.avoid_doubt(block)
         return block

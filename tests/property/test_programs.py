@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphai import GraphError
+from graphai import AllArmsFailedError, GraphError
 from tests.property.harness import (
     check_ids,
     distinct,
@@ -14,22 +14,21 @@ from tests.property.harness import (
     settled,
     timings,
 )
-from tests.property.model import Arm, Conflict, Model, Undecided
+from tests.property.model import TOO_FEW, Arm, Conflict, Model, Undecided
 from tests.property.programs import Boom
 from tests.property.strategies import programs
 from tests.property.wiring import build
 
 INPUT = {"log": ["input"], "x": "input"}
-NAMED_ERRORS = {"AllArmsFailedError", "ConflictError", "NodeTimeoutError"}
 
 
-@examples(300)
+@examples(500)
 @given(programs(), timings())
 def test_a_program_does_what_the_model_says(program, timings):
     graph = build(program)
     graph.compile()
     runs = [execute(graph, INPUT, timing) for timing in timings]
-    ids = {}
+    ids = defaultdict(dict)
     for run in runs:
         outcome = label(run.error)
         try:
@@ -39,7 +38,8 @@ def test_a_program_does_what_the_model_says(program, timings):
         assert outcome == model.main.error, run.error
         check_calls(run, model)
         check_limits(run, model)
-        check_ids(run, ids, Counter(fact.key for fact in facts(model, "call")))
+        expected = Counter(fact.key for fact in facts(model, "call"))
+        check_ids(run, ids[tuple(model.races)], expected)
         if not run.error:
             check_result(run.result, model)
 
@@ -64,8 +64,9 @@ def label(error):
         return error.args[0]
     if not isinstance(error, GraphError):
         raise error
-    name = type(error).__name__
-    return name if name in NAMED_ERRORS else "GraphError"
+    if isinstance(error, AllArmsFailedError) or "need=" in str(error):
+        return TOO_FEW
+    return type(error).__name__
 
 
 def summary(arm):
