@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from types import GenericAlias
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,7 +12,7 @@ from pydantic_core import to_json
 
 from .._options import Retry
 from .._records import ArmOnly
-from .._signature import INJECTED, is_async
+from .._signature import INJECTED, annotation, is_async
 from ..errors import GraphCompileError, GraphError
 from ..nodes import Node
 from ..utils._arguments import Arguments, is_scalar
@@ -56,7 +57,12 @@ class Tool:
         run = _answering(self._call, source.is_async)
         wanted = [inspect.Parameter(CALL, inspect.Parameter.KEYWORD_ONLY)]
         wanted += [each.replace(kind=each.KEYWORD_ONLY) for each in self.arguments.injected]
-        vars(run).update(__signature__=inspect.Signature(wanted), tool=source)
+        # A store rebuilds only classes that a node's annotations name: here, what a call may hold.
+        hints = [each.annotation for each in self.arguments.parameters]
+        hints += [ToolError, annotation(source.fn, source.signature.returns)]
+        held = GenericAlias(tuple, tuple(hints))
+        signature = inspect.Signature(wanted, return_annotation=held)
+        vars(run).update(__signature__=signature, tool=source)
         run.__doc__ = source.__doc__
         return Node(
             run,

@@ -12,6 +12,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from graphai import Context, Graph, GraphCompileError, GraphError, Retry, node, router
+from graphai.errors import Paused
+from graphai.store import open_store
 from graphai.testing import capture, replace
 from graphai.tools import Toolbox, ToolError
 
@@ -176,6 +178,27 @@ async def test_plain_methods_run_in_threads_at_once_and_may_emit():
         result = await graph.execute({})
     assert [each["content"] for each in result["messages"]] == ["a", "b"]
     assert sorted(events.text) == ["a", "b"]
+
+
+@pytest.mark.real_clock
+async def test_a_resumed_round_reads_the_same_and_repeats_no_finished_call(tmp_path):
+    async def book(trip: Trip, ctx):
+        return await ctx.ask(trip)
+
+    tools, trip = Toolbox([add, fail, book]), {"trip": {"day": "2030-01-02"}}
+    calls = ("add", {"a": 1}), ("add", {}), ("nope", {}), ("fail", {})
+    graph = one_round(tools, asking(*calls, ("book", trip)))
+    async with open_store(tmp_path / "runs.db") as store:
+        with pytest.raises(Paused) as paused:
+            await graph.execute({}, store=store)
+        [question] = paused.value.questions
+        with capture(graph) as events:
+            result = await graph.resume(
+                paused.value.run_id, store=store, answers={question.id: "booked"}
+            )
+    said = [each["content"] for each in result["messages"]]
+    assert said == [*await answers(tools, *calls), "booked"]
+    assert events.nodes == ["agent.book", "agent", "done"]
 
 
 def chat_graph(tools, *calls, with_values):
