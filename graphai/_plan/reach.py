@@ -36,6 +36,7 @@ class Reach:
         self._order_joins()
         explicit = [join for join in self.joins[1:] if not join.returns]
         self.may_be_in_vain = len(explicit) > 1 and any(join.single for join in explicit)
+        self._note_shared_joins()
         self.end.earlier = ~self.end.bit
 
     def table(self, returning: int) -> list[int]:
@@ -106,6 +107,13 @@ class Reach:
             router.way_back.earlier, self.loops[router] = joins, members
             bits |= router.way_back.bit
         return bits
+
+    def _note_shared_joins(self) -> None:
+        """A way back waits only for its router's arms, so it holds nobody back from other paths."""
+        for back in self.joins:
+            if back.returns and back.earlier:
+                others = reachable(self.vertices[:1], forward, back.out)
+                back.earlier &= ~sum(each.bit for each in others if isinstance(each, Join))
 
     def _solve(self, returning: int) -> list[int]:
         masks = [MOVING | self.end.bit] * len(self.vertices)
