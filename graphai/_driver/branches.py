@@ -13,7 +13,6 @@ from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
 from ..events import BranchFailed
 from .questions import Pause
-from .tasks import open_tasks
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -41,11 +40,20 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
                 run.journal.users += 1
             owner.start(_Branch.run_detached, branch, copy_context())
     if waited:
-        async with open_tasks() as tasks:
+        async with flow.open_tasks() as tasks:
             for branch in waited:
                 tasks.start(_Branch.run, branch, copy_context())
         if questions := [question for branch in waited for question in branch.questions]:
             raise Pause(questions)
+
+
+async def decide(flow: "Flow", spec: BranchSpec) -> bool:
+    """Asks the condition of a pipeline that has yet to start."""
+    assert spec.condition is not None
+    root, schema = flow.scheduler.root, flow.scheduler.plan.schema
+    state = flow.state if schema is None else schema.view(root.values)
+    answer = spec.condition(dict(root.output), state)
+    return bool(await answer if isawaitable(answer) else answer)
 
 
 class _Branch:
@@ -110,11 +118,7 @@ class _Branch:
                 run.log("warning", "branch waits for an answer", self.questions[0].node)
 
     async def _wanted(self) -> bool:
-        assert self.spec.condition is not None
-        root, schema = self.flow.scheduler.root, self.flow.scheduler.plan.schema
-        state = self.flow.state if schema is None else schema.view(root.values)
-        answer = self.spec.condition(dict(root.output), state)
-        return bool(await answer if isawaitable(answer) else answer)
+        return await self.flow.decide(self.spec)
 
     def failed(self, error: Exception, node: str) -> None:
         run, destination = self.flow.run, self.spec.destination

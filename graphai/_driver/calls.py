@@ -1,6 +1,7 @@
 """One call of a node: its events, attempts, timeout, limit and fallback."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -73,9 +74,9 @@ class Call:
         if marks and not run.over:
             await run.callback.start_node(node_name=node.name)
         attempt = 1
-        while isinstance(output := await self._attempt(attempt), _Again):
+        while isinstance(output := await self._attempt(attempt), Again):
             attempt += 1
-            await self.flow.rest(self.path, anyio.sleep(output.wait))
+            await self.flow.rest(self.path, self._sleep(output.wait))
         if marks and not (run.over or getattr(run.callback, "closed", False)):
             await run.callback.end_node(node_name=node.name)
         return output
@@ -127,14 +128,32 @@ class Call:
             run.log("info", "retrying", node.name, error, attempt=attempt, delay=wait)
             if run.listeners:
                 run.emit(Retrying(run.id, node.name, self.id, attempt, error, wait))
-            return _Again(wait)
+            return Again(wait)
         if node.fallback is None:
             raise error
         run.log("info", "falling back", node.name, error, attempt=attempt)
-        work = partial(self._timed, partial(invoke, node.fallback, error))
+        work = partial(self._timed, partial(self._fall_back, error))
         if run.journal is not None and node.subgraph is not None:
             return await run.journal.memo(self.flow, self.path, self.id, node.name, work)
         return await work()
+
+    async def _sleep(self, seconds: float) -> None:
+        await anyio.sleep(seconds)
+
+    async def _fall_back(self, error: Exception) -> Any:
+        assert self.step.node.fallback is not None
+        return await invoke(self.step.node.fallback, error)
+
+    @contextmanager
+    def timers_stopped(self) -> Iterator[None]:
+        """No timeout runs while a person thinks: not this call's, nor a subgraph's around it."""
+        with ExitStack() as stopped:
+            call: Call | None = self
+            while call is not None:
+                if call.timer is not None:
+                    stopped.enter_context(call.timer.stopped())
+                call = call.flow.caller
+            yield
 
     def _timed(self, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
         name, seconds = self.step.name, self.step.node.timeout
@@ -166,6 +185,8 @@ class Call:
         return passed_up(values, plan.taken, path.values.rules)
 
 
-class _Again:
+class Again:
+    """An attempt's outcome, when another is to follow in `wait` seconds."""
+
     def __init__(self, wait: float) -> None:
         self.wait = wait

@@ -42,12 +42,7 @@ async def execute(
             raise flow.scheduler.error
         if run.questions:
             raise _paused(run)
-        if values.unsettled:
-            result._conflicts = values.settle()
-            _warn_of_conflicts(run, plan, result)
-        result.update(values)
-        if plan.schema is not None:
-            result._schema = plan.schema.cls
+        fill(result, run, plan, values)
         if durable is not None:
             await durable.end(flow, result, None)
     except BaseException as error:
@@ -99,11 +94,16 @@ def _last_event(run: Run, error: BaseException) -> Event:
     return RunCancelled(run.id, "", "")
 
 
-def _warn_of_conflicts(run: Run, plan: Plan, result: Result) -> None:
-    for key, writes in result._conflicts.items():
-        if key not in plan.named and key not in run.shown:
-            message = "arms wrote different values to a key that nothing took"
-            run.log("warning", message, writes[-1].node, key=key)
+def fill(result: Result, run: Run, plan: Plan, values: Values) -> None:
+    if values.unsettled:
+        result._conflicts = values.settle()
+        for key, writes in result._conflicts.items():
+            if key not in plan.named and key not in run.shown:
+                message = "arms wrote different values to a key that nothing took"
+                run.log("warning", message, writes[-1].node, key=key)
+    result.update(values)
+    if plan.schema is not None:
+        result._schema = plan.schema.cls
 
 
 async def close(run: Run, callback: Any) -> None:

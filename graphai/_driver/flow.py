@@ -40,6 +40,11 @@ class Flow:
     paused: Mapping[Path, list[Question]] = NOTHING  # type: ignore[assignment]
     supplied: Mapping[str, Any] = NOTHING  # Injected arguments that a test has chosen.
 
+    # What another host replaces.
+    call = calls.Call
+    open_tasks = staticmethod(open_tasks)
+    decide = branches.decide
+
     def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
         self.run = run
         self.scheduler = Scheduler(plan, values)
@@ -48,7 +53,7 @@ class Flow:
             self.scheduler.observer = Announcer(self)
 
     def inner(self, plan: Plan, values: Values, at: Path, prefix: str) -> "Flow":
-        flow = Flow(self.run, plan, values, self.state)
+        flow = type(self)(self.run, plan, values, self.state)
         flow.prefix, flow.depth, flow.owner = prefix, self.depth + 1, self.owner
         flow.on_side, flow.scratch = self.on_side or not plan.main, self.scratch
         flow.scheduler.root.basis = at.basis
@@ -63,7 +68,7 @@ class Flow:
             if self.paused:
                 paths = sorted(self.paused, key=in_arm_order)
                 raise Pause([question for path in paths for question in self.paused[path]])
-            async with open_tasks() as self.tasks:
+            async with self.open_tasks() as self.tasks:
                 try:
                     while not (scheduler.done or self.paused):
                         root.context = copy_context()
@@ -95,7 +100,7 @@ class Flow:
                             raise step.missing(missing.args[0], path.values) from None
                         output = await work
                     else:
-                        output = await calls.Call(self, path, step).make()
+                        output = await self.call(self, path, step).make()
                     if not path.running:
                         break
                     route = scheduler.record(path, output)
@@ -167,8 +172,10 @@ class Flow:
                 self.tasks.wake(path)
             elif path.running:
                 path.hosted = True
-                context = path.fork.parent.context if path.context is None else path.context
-                self.tasks.start(self._walk, path, context.copy())
+                heir = path
+                while heir.context is None and heir.fork is not None:
+                    heir = heir.fork.parent
+                self.tasks.start(self._walk, path, heir.context.copy())
             elif path.hosted:
                 self.tasks.cancel(path)
         orders.clear()

@@ -46,7 +46,7 @@ def asyncio_loop() -> asyncio.AbstractEventLoop | None:
 
 def open_tasks() -> Tasks:
     loop = asyncio_loop()
-    return _AnyioTasks() if loop is None else _AsyncioTasks(loop)
+    return _AnyioTasks() if loop is None else AsyncioTasks(loop)
 
 
 async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -69,6 +69,7 @@ class Timer:
         self._late = late
         self._stops = 0
         self._due = 0.0
+        self._now: Callable[[], float] = anyio.current_time
         self._move: Callable[[float], None] = lambda deadline: None
 
     async def run(self, work: Callable[[], Awaitable[Any]]) -> Any:
@@ -78,7 +79,7 @@ class Timer:
                 self._due, self._move = scope.deadline, partial(setattr, scope, "deadline")
                 return await work()
             raise self._late()
-        self._due = loop.time() + self._left
+        self._now, self._due = loop.time, loop.time() + self._left
         try:
             async with asyncio.timeout_at(self._due) as limit:
                 self._move = partial(_reschedule, limit)
@@ -93,7 +94,7 @@ class Timer:
     @contextmanager
     def stopped(self) -> Iterator[None]:
         if not self._stops:
-            self._left = self._due - anyio.current_time()
+            self._left = self._due - self._now()
             self._move(inf)
         self._stops += 1
         try:
@@ -101,7 +102,7 @@ class Timer:
         finally:
             self._stops -= 1
             if not self._stops:
-                self._due = anyio.current_time() + self._left
+                self._due = self._now() + self._left
                 self._move(self._due)
 
 
@@ -110,7 +111,7 @@ def _reschedule(limit: asyncio.Timeout, deadline: float) -> None:
         limit.reschedule(None if deadline == inf else deadline)
 
 
-class _AsyncioTasks:
+class AsyncioTasks:
     __slots__ = ("cancelled", "closing", "crash", "live", "loop", "parked")
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -164,6 +165,11 @@ class _AsyncioTasks:
         if future is not None and not future.done():
             future.set_result(None)
 
+    async def _wait(self, tasks: list[asyncio.Task[None]]) -> None:
+        # An anyio scope cancels again at every turn of the loop, so the wait would spin.
+        with anyio.CancelScope(shield=self.closing):
+            await asyncio.wait(tasks)
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -174,9 +180,7 @@ class _AsyncioTasks:
         # A task that is cancelled before its first step never takes itself out of `live`.
         while self.live and (left := [task for task in self.live.values() if not task.done()]):
             try:
-                # An anyio scope cancels again at every turn of the loop, so the wait would spin.
-                with anyio.CancelScope(shield=self.closing):
-                    await asyncio.wait(left)
+                await self._wait(left)
             except asyncio.CancelledError as cancellation:
                 interrupted = cancellation
                 self._cancel_all()

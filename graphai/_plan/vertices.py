@@ -94,6 +94,12 @@ class Step(Vertex):
         self.trusting = False  # Whether any dict is a valid output, and all of it writes.
         self.bare = False  # Whether a call needs nothing but its plain arguments.
 
+    def took(self, values: Values) -> list[str]:
+        """The keys of the values that a call has just been given."""
+        signature = self.node.signature
+        names = [*signature.parameters, *(self.state_schema.hints if self.state_schema else ())]
+        return list(values) if signature.takes_all else [key for key in names if key in values]
+
     def missing(self, key: str, values: Values) -> MissingInputError:
         known = values.visible()
         hint = ""

@@ -1,0 +1,9 @@
+"""Runs a graph on a Temporal cluster: a run is a workflow, and its calls are activities."""
+
+from .._extras import extra
+
+with extra("temporal"):
+    from ._client import execute, resume
+    from ._worker import worker
+
+__all__ = ["execute", "resume", "worker"]

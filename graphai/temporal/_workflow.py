@@ -1,0 +1,100 @@
+"""The workflow: one run, or one stretch of a long one."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from .._driver.execution import fill
+from .._driver.questions import Pause
+from .._result import Result
+from .._values.layers import Values
+from ..errors import BranchError
+from ._batches import Batches
+from ._flow import RemoteFlow, RemoteRun
+from ._program import Program, conflicts_in, conflicts_out, pack, unpack
+
+WORKFLOW = "graphai.run"
+PROGRAMS: dict[str, Program] = {}
+"""By task queue. A workflow class cannot be made for each graph, so each looks up its own."""
+
+
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class RunWorkflow:
+    @workflow.init
+    def __init__(self, start: bytes) -> None:
+        self.start = unpack(start)
+        self.program = PROGRAMS[workflow.info().task_queue]
+        self.batches = Batches(**self.start["options"])
+        self.remote = RemoteRun(self.program, self.batches)
+
+    @workflow.query(name="questions")
+    def questions(self) -> bytes:
+        remote = self.remote
+        asked = {name: each for name, each in remote.asked.items() if name not in remote.answers}
+        paused = len(asked) == len(remote.asked) and self.batches.idle and not remote.sleeping
+        return pack(
+            "The questions", {"values": self.program.encode("A question", asked), "paused": paused}
+        )
+
+    @workflow.signal(name="answers")
+    def answers(self, answers: bytes) -> None:
+        self.remote.answers = self.program.decode(unpack(answers)["values"]) | self.remote.answers
+
+    @workflow.run
+    async def run(self, start: bytes) -> bytes:
+        sending = asyncio.create_task(self.batches.run())
+        try:
+            return await self._run()
+        except Exception as error:  # Any other kind would fail only this task, again and again.
+            failure = pack("The error", {"error": self.program.encode_error(error)})
+            raise ApplicationError(
+                str(error)[:1000], failure, type=type(error).__name__, non_retryable=True
+            ) from None
+        finally:
+            sending.cancel()
+
+    async def _run(self) -> bytes:
+        program, run, plan = self.program, self.remote, self.program.plan
+        values = Values.starting(plan.rules, program.decode(self.start["values"]), ())
+        flow = RemoteFlow(run, plan, values, {})
+        root, more = flow.scheduler.root, program.decode(self.start["more"])
+        if more:
+            values.unsettled.update(conflicts_in(more["conflicts"]))
+            run.failures, run.branch_errors = more["failures"], branch_errors(more)
+            vertex, root.steps, root.previous, root.output, run.arms = more["position"]
+            root.at = plan.vertices[vertex]
+        earlier = len(run.failures)
+        async with flow.open_tasks() as run.detached:
+            with suppress(Pause):  # The history is long. Detached branches finish first.
+                await flow.drive()
+        if flow.scheduler.error is not None:
+            raise flow.scheduler.error
+        run.failures[earlier:earlier] = flow.failures()
+        if flow.scheduler.done:
+            fill(Result(), run, plan, values)
+        more = {
+            "conflicts": conflicts_out(values.settle()),
+            "failures": run.failures,
+            "branch_errors": [
+                [e.source, e.destination, e.error, e.node] for e in run.branch_errors
+            ],
+        }
+        if not flow.scheduler.done:
+            output = dict(root.output) if plan.shows_upstream else {}
+            arms = run.arms if "arms" in root.at.node.signature.injected else None
+            more["position"] = [root.at.id, root.steps, root.previous, output, arms]
+        message = {
+            "values": program.encode("The run", values),
+            "more": program.encode("The run", more),
+            "options": self.start["options"],
+        }
+        if flow.scheduler.done:
+            return pack("The result", message)
+        workflow.continue_as_new(pack("The run's values", message))
+
+
+def branch_errors(more: dict[str, Any]) -> list[BranchError]:
+    return [BranchError(*fields) for fields in more["branch_errors"]]
