@@ -6,10 +6,11 @@ from threading import get_ident
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from anyio.lowlevel import current_token
 
 from .._log import logger
 from .._records import Question
-from ..callback import GraphEventType
+from ..callback import Callback, GraphEventType
 from ..errors import GraphError
 from ..events import Custom, Event, Token
 from . import questions
@@ -49,7 +50,7 @@ class Context:
         self.call_id: str = call.id
         """Unique in the run, the same for each attempt, and the same under any timing."""
         self._call, self._run = call, call.run
-        self._thread = get_ident()
+        self._thread, self._loop = get_ident(), current_token()
         self._over = False  # A thread may outlive its attempt, and is not heard after it.
         self._asked: list[str] = []
         self._unanswered: list[Question] = []
@@ -110,12 +111,12 @@ class Context:
         return _Later(channel.room)
 
     def _on_loop(self, work: Callable[[], Awaitable[Any]]) -> Any:
-        """From a node's worker thread: does `work` on the run's event loop, and waits for it."""
+        """From another thread: does `work` on the run's event loop, and waits for it."""
 
         async def hop() -> Any:
             return await work()
 
-        return anyio.from_thread.run(hop)
+        return anyio.from_thread.run(hop, token=self._loop)
 
 
 class NodeCallback:
@@ -158,6 +159,8 @@ class NodeCallback:
         return self._context.emit(str(type), {"token": token, "params": params})
 
     def __getattr__(self, name: str) -> Any:
-        if self._callback is None and name in ("start_node", "end_node", "close"):
+        if self._callback is not None:
+            return getattr(self._callback, name)
+        if name in ("start_node", "end_node", "close"):
             return lambda *args, **kwargs: _DONE
-        return getattr(self._callback, name)
+        return self._context.node if name == "current_node_name" else getattr(Callback(), name)

@@ -350,3 +350,11 @@ async def test_a_send_or_repeated_choice_never_leaves_its_routers_fork(choices):
     )
     await g.execute({})
     assert [arm.node for arm in arms_of(g)] == ["done", "done"]
+
+
+async def test_a_node_can_have_a_map_beside_an_edge():
+    g = Traced(reducers={"out": operator.add}).wire(
+        "start -> side; side, work => end", work=nap, side=step(1, out=["side"])
+    )
+    result = await g.add_map("start", "work", over="items").execute({"items": [3, 2]})
+    assert (result["out"], g.started["end"]) == (["side", 3, 2], [3])

@@ -1,5 +1,6 @@
 """Plain `def` nodes. Threads meet at barriers and events, so nothing depends on their speed."""
 
+import asyncio
 import operator
 import threading
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ import anyio
 import pytest
 
 from graphai import Graph, NodeTimeoutError, Retry, Send, node, router
+from graphai.events import Token
 from tests.helpers import Boom, raises, script, step, wire
 
 pytestmark = pytest.mark.real_clock
@@ -127,3 +129,13 @@ async def test_a_late_result_is_never_written(release):
 
     result = await Graph().add_edge(stuck, end).execute({"tags": []})
     assert result == {"tags": [], "answer": "fallback"}
+
+
+@pytest.mark.asyncio_only
+async def test_a_thread_that_a_node_starts_can_send_tokens():
+    async def speak(ctx, callback):
+        await asyncio.to_thread(ctx.token, callback.identifier)
+
+    events = []
+    await wire("start -> end", start=speak).execute({}, on_event=events.append)
+    assert [event.text for event in events if isinstance(event, Token)] == ["graphai"]
