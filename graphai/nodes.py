@@ -116,7 +116,7 @@ class Node(Generic[F]):
         """The parameters, one to a line."""
         return "\n".join(
             each.name
-            + ("" if each.annotation is each.empty else f": {formatannotation(each.annotation)}")
+            + ("" if each.annotation is each.empty else f": {_shown(each.annotation)}")
             + ("" if each.default is each.empty else f" = {each.default!r}")
             for each in self.signature.parameters.values()
         )
@@ -128,6 +128,10 @@ class Node(Generic[F]):
         from ._alone import call_alone
 
         return await call_alone(self, input, callback, state)
+
+
+def _shown(annotation: Any) -> str:
+    return annotation if isinstance(annotation, str) else formatannotation(annotation)
 
 
 @overload

@@ -205,3 +205,9 @@ async def test_a_nodes_own_type_error_is_not_taken_for_a_missing_input():
     g = wire("start -> end", end=task(lambda x: len(x)))
     with raises("len", kind=TypeError):
         await g.execute({"x": 1})
+
+
+def test_get_signature_does_not_quote_a_postponed_annotation():
+    def search(limit: "int" = 3): ...
+
+    assert node(search).get_signature() == "limit: int = 3"
