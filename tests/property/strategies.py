@@ -137,6 +137,7 @@ class Author:
     def agent(self, depth):
         agent = self.split(Agent, depth, self.pick(1, 2, 3), "closed")
         agent.joined = not self.one_in(3)
+        self.avoid_doubt(agent)
         return agent
 
     def loop(self, depth):
@@ -164,6 +165,7 @@ class Author:
         inner = [each for body in block.bodies for each in walk(body)]
         routers = [each for each in inner if isinstance(each, Choice)]
         if any(len(each.bodies) == 1 or not each.joined for each in routers):
-            block.fewest = max(block.fewest, 1)
+            if not isinstance(block, Agent):
+                block.fewest = max(block.fewest, 1)
             if block.on_error == "settle":
                 block.on_error = "collect"
