@@ -1,0 +1,174 @@
+"""The faults and facts that show in a workflow's whole shape: joins, arms and reach."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+from ..errors import listing
+from ._errors import Notes
+from ._spec import Stage, Workflow
+
+MAX_FORK_DEPTH = 8
+
+T = TypeVar("T", bound=Hashable)
+Position = tuple[str, tuple[str, ...]]
+"""A node, and the forks that are open there."""
+
+
+def distances(firsts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> dict[T, int]:
+    """All that can be reached, nearest first."""
+    found = dict.fromkeys(firsts, 0)
+    queue = list(found)
+    for each in queue:
+        for other in onward(each):
+            if other not in found:
+                found[other] = found[each] + 1
+                queue.append(other)
+    return found
+
+
+def lay_out(workflow: Workflow, notes: Notes) -> None:
+    stages = workflow.stages
+    for fork in stages.values():
+        if fork.kind == "parallel":
+            _check_heads(workflow, fork)
+            fork.join = _join_of(workflow, fork)
+            fork.arms = _arms_of(workflow, fork)
+            _check_arms(workflow, fork, notes)
+    reached = {name for name, _ in positions(workflow)}
+    if workflow.exit not in reached:
+        raise stages[workflow.exit].place.error(
+            f"No edges lead from {workflow.start!r} to {workflow.exit!r}, so no run could finish."
+        )
+    for name in stages:
+        if name not in reached:
+            notes.add(stages[name].place, f"Nothing leads to {name!r}, so it never runs.")
+    workflow.reached = [name for name in stages if name in reached]
+    before = defaultdict(list)
+    for stage in stages.values():
+        for target in [stage.join] if stage.join else stage.targets or [workflow.exit]:
+            before[target].append(stage.id)
+    workflow.distance = distances([workflow.exit], before.__getitem__)
+
+
+def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | None]:
+    """Every node that may follow `stage`, in an arm of `fork` or in none. None ends the arm."""
+    targets = stage.targets or [workflow.exit]
+    if stage.join:
+        targets = [stage.join, *(edge.target for edge in stage.edges if edge.condition)]
+    stuck = not stage.edges or stage.on_failure == "exit" or stage.kind in ("human", "parallel")
+    if stuck and (target := workflow.retry_target(stage)):
+        targets.append(target)
+    if fork is not None:
+        return list(dict.fromkeys(each if each in fork.arms else None for each in targets))
+    if workflow.exit in targets:
+        gates = (each for each in workflow.stages.values() if each.goal_gate)
+        targets += filter(None, map(workflow.retry_target, gates))
+    return list(dict.fromkeys(targets))
+
+
+def positions(workflow: Workflow) -> list[Position]:
+    """Everywhere that a path can be."""
+    stages = workflow.stages
+
+    def onward(position: Position) -> Iterator[Position]:
+        name, forks = position
+        stage = stages[name]
+        if stage.join:
+            if len(forks) == MAX_FORK_DEPTH or name in forks:
+                raise stage.place.error(
+                    f"Forks may nest at most {MAX_FORK_DEPTH} deep, and never in their own arms."
+                )
+            if stage.for_each and any(stages[each].for_each for each in forks):
+                raise stage.place.error(f"{name!r} is inside another for_each, which cannot nest.")
+            yield from ((head, (*forks, name)) for head in stage.targets)
+        if name != workflow.exit:
+            ways = ways_on(workflow, stage, stages[forks[-1]] if forks else None)
+            yield from ((way, forks) for way in ways if way is not None)
+
+    start: Position = workflow.start, ()
+    return list(distances([start], onward))
+
+
+def _check_heads(workflow: Workflow, fork: Stage) -> None:
+    if fork.for_each and len(fork.edges) > 1:
+        raise fork.edges[1].place.error(f"{fork.id!r} has for_each, so it takes one edge out.")
+    for edge in fork.edges:
+        head = workflow.stages[edge.target]
+        if head is fork or head.kind in ("exit", "parallel.fan_in"):
+            raise edge.place.error(f"The arm from {fork.id!r} to {head.id!r} has no node to run.")
+        if fork.for_each and not (head.ask or head.python):
+            raise edge.place.error(
+                f"for_each needs an agent, prompt or Python node, and {head.id!r} is a "
+                f"{head.kind} node."
+            )
+
+
+def _reach(workflow: Workflow, firsts: Iterable[str], stops: Collection[str]) -> dict[str, int]:
+    return distances(firsts, lambda name: () if name in stops else workflow.stages[name].targets)
+
+
+def _join_of(workflow: Workflow, fork: Stage) -> str:
+    """Where the arms first meet. Of several such nodes a join comes first, and the exit last."""
+    stages, heads = workflow.stages, fork.targets
+    if len(heads) == 1 and (join := _closing_join(workflow, fork)):
+        return join
+    reach = [_reach(workflow, [head], {fork.id}) for head in heads]
+    common = set(stages).intersection(*reach) - {fork.id, *heads}
+    if not common:
+        raise fork.place.error(
+            f"The arms of {fork.id!r} never meet. Lead {listing(heads)} to one node with "
+            "shape=tripleoctagon."
+        )
+    first = common.intersection(_reach(workflow, heads, {fork.id, *common}))
+    return min(
+        first,
+        key=lambda name: (
+            stages[name].kind != "parallel.fan_in",
+            name == workflow.exit,
+            max(each[name] for each in reach),
+            name,
+        ),
+    )
+
+
+def _closing_join(workflow: Workflow, fork: Stage) -> str | None:
+    """A lone arm meets no other, so it runs to the first join that no later fork has taken."""
+    stages = workflow.stages
+
+    def onward(place: tuple[str, int]) -> list[tuple[str, int]]:
+        stage = stages[place[0]]
+        depth = place[1] + {"parallel": 1, "parallel.fan_in": -1}.get(stage.kind, 0)
+        going = stage is not fork and 0 <= depth <= MAX_FORK_DEPTH
+        return [(target, depth) for target in stage.targets if going]
+
+    places = distances([(fork.targets[0], 0)], onward)
+    return next(
+        (n for n, depth in places if not depth and stages[n].kind == "parallel.fan_in"), None
+    )
+
+
+def _arms_of(workflow: Workflow, fork: Stage) -> set[str]:
+    """The nodes on the way from the fork to its join."""
+    stops, before = {fork.id, fork.join, workflow.exit}, defaultdict(list)
+
+    def onward(name: str) -> list[str]:
+        stage = workflow.stages[name]
+        targets = [] if name in stops else stage.targets + stage.retry_targets
+        for target in targets:
+            before[target].append(name)
+        return targets
+
+    distances(fork.targets, onward)
+    return set(distances([fork.join], before.__getitem__)) - stops
+
+
+def _check_arms(workflow: Workflow, fork: Stage, notes: Notes) -> None:
+    for name in sorted(fork.arms):
+        for edge in workflow.stages[name].edges:
+            if edge.target not in fork.arms and edge.target != fork.join:
+                notes.add(
+                    edge.place,
+                    f"An arm of {fork.id!r} cannot leave for {edge.target!r}, so this edge ends "
+                    f"the arm at {fork.join!r}.",
+                )

@@ -1,0 +1,37 @@
+"""Warns, once for each, of the parts of the format that graphai does not have."""
+
+from ._dot import Document
+from ._errors import Notes
+
+_POLLING = "Manager polling (manager.*) is not supported, so a child workflow runs to its end."
+_SIGNATURES = (
+    "Failure signatures are not supported, so failure_signature is empty and a repeated failure "
+    "does not end a loop. Bound the loop with max_visits."
+)
+_INSTEAD = {
+    "import": "import is not supported, so the imported file runs as a child workflow.",
+    "manager.poll_interval": _POLLING,
+    "manager.max_cycles": _POLLING,
+    "manager.stop_condition": _POLLING,
+    "loop_restart_signature_limit": _SIGNATURES,
+    "review_target": "review_target is not supported, so the gate shows the last model reply.",
+    "provider": "provider is not supported, so every model is asked at OPENAI_BASE_URL.",
+    "speed": "speed is not supported, so the server's default speed is used.",
+}
+
+
+def note_left_out(document: Document, notes: Notes) -> None:
+    def note(text: str) -> None:
+        notes.add(value.place, text, topic=text)
+
+    nodes = [node.attributes for node in document.nodes.values()]
+    for attributes in (document.attributes, *nodes, *(e.attributes for e in document.edges)):
+        for key, value in attributes.items():
+            if key in _INSTEAD:
+                note(_INSTEAD[key])
+            elif key == "backend" and value.text != "api":
+                note(f"backend={value.text!r} is not supported, so the model is asked by its API.")
+            elif key in ("fidelity", "default_fidelity") and value.text.startswith("summary"):
+                note("The summary fidelities are not supported, so 'compact' is used.")
+            elif key == "condition" and "failure_signature" in value.text:
+                note(_SIGNATURES)

@@ -1,0 +1,183 @@
+"""Agent and prompt nodes, and joins with a prompt: one conversation with a model."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from ..tools import ToolError
+from . import _chat
+from ._agent_tools import AgentTools
+from ._chat import Message, ModelFailure, TooLong
+from ._outcome import Outcome, failed, required_routing, routing_in
+from ._prompts import clipped, opening
+from ._schemas import Invalid
+from ._scope import EDGE
+from ._visit import Visit
+from ._workspace import Workspace
+
+_ROOMS = (None, 16_000, 4_000, 1_500, 600, 250, 100)
+"""The characters left to each text in the data, as a prompt keeps proving too long."""
+
+
+async def ask_model(visit: Visit) -> Outcome:
+    try:
+        async with _chat.open_client() as client:
+            return await _Conversation(visit, client).run()
+    except ModelFailure as failure:
+        return failure.outcome
+
+
+def reply_keys(node: str, text: str) -> dict[str, Any]:
+    return {"last_stage": node, "last_response": text[:200], f"response.{node}": text}
+
+
+class _Final(Exception):
+    """Carries a reply past `ctx.once`, so that a node which is retried asks for a new one."""
+
+
+class _Conversation:
+    def __init__(self, visit: Visit, client: Any) -> None:
+        assert visit.stage.ask is not None
+        self.visit, self.client, self.stage, self.ask = visit, client, visit.stage, visit.stage.ask
+        edge = self._edge_taken()
+        self.fidelity = edge.get("fidelity") or self.ask.fidelity
+        self.thread = edge.get("thread") or self.ask.thread or visit.context["current_node"]
+        self.earlier: list[Message] = []
+        if self.fidelity == "full":
+            self.earlier = visit.context.get(f"internal.thread.{self.thread}") or []
+        self.turns: list[Message] = []
+        self.rounds = 0
+        self.tools = AgentTools(visit) if self.stage.kind == "agent" else None
+        self.files = Workspace(visit.settings.workdir)
+        self.old_status = self._status_time()
+        self.rooms = iter(_ROOMS)
+        self.room = next(self.rooms)
+        self.opening = opening(visit, self.fidelity, self.room)
+
+    def _edge_taken(self) -> dict[str, str]:
+        visit, fork = self.visit, self.visit.scope.fork
+        if visit.context["current_node"] != fork:
+            return visit.scope.table(EDGE)
+        edge = next(e for e in visit.workflow.stages[fork].edges if e.target == self.stage.id)
+        return {"fidelity": edge.fidelity, "thread": edge.thread}
+
+    async def run(self) -> Outcome:
+        repairs = self.ask.repairs if self.stage.schema or self.stage.must_route else 0
+        while True:
+            text = await self._reply()
+            try:
+                outcome = self._read(text)
+                break
+            except Invalid as problem:
+                if not repairs:
+                    outcome = failed(f"The model's reply is not valid: {problem}.")
+                    break
+                repairs -= 1
+                again = f"That reply is not valid: {problem}. Reply again, with only the JSON."
+                self.turns.append({"role": "user", "content": again})
+        outcome.updates |= reply_keys(self.stage.id, text)
+        outcome.updates |= {"internal.fidelity": self.fidelity, "internal.thread_id": self.thread}
+        if self.fidelity == "full":
+            outcome.updates[f"internal.thread.{self.thread}"] = self._messages()
+        return outcome
+
+    async def _reply(self) -> str:
+        """The model's next words that call no tool. A resumed run repeats no earlier call."""
+        once = self.visit.ctx.once
+        while self.rounds < self.ask.max_turns:
+            try:
+                message = await once(f"round {self.rounds}", self._tool_round)
+            except _Final as final:
+                self.turns.append({"role": "assistant", "content": final.args[0]})
+                return str(final.args[0])
+            self.turns.append(message)
+            for number, call in enumerate(message["tool_calls"]):
+                self.turns.append(await self._answer(f"round {self.rounds}, call {number}", call))
+            self.rounds += 1
+        reason = f"The model was still calling tools after max_turns={self.ask.max_turns}."
+        raise ModelFailure(failed(reason, "budget_exhausted"))
+
+    async def _tool_round(self, key: str) -> Message:
+        message = await self._complete()
+        if self.tools is None or "tool_calls" not in message:
+            raise _Final(message["content"])
+        return message
+
+    async def _answer(self, key: str, call: dict[str, Any]) -> Message:
+        tools, function = self.tools, call["function"]
+        assert tools is not None
+
+        async def answer(key: str) -> str:
+            return await tools.answer(function["name"], function["arguments"])
+
+        content = await self.visit.ctx.once(key, answer)
+        return {"role": "tool", "tool_call_id": call["id"], "content": content}
+
+    async def _complete(self) -> Message:
+        while True:
+            request = {"messages": [*self._memory(), *self._messages()], **self._options()}
+            try:
+                return await _chat.complete(self.client, request, self.visit)
+            except TooLong:
+                if not self._shorten():
+                    raise
+            self.visit.ctx.log.warning("shortened a prompt's data to fit", characters=self.room)
+
+    def _shorten(self) -> bool:
+        size = len(str(self._messages()))
+        for room in self.rooms:
+            self.room = room
+            self.opening = opening(self.visit, self.fidelity, self.room)
+            if len(str(self._messages())) < size:
+                return True
+        return False
+
+    def _messages(self) -> list[Message]:
+        messages = [*self.earlier, {"role": "user", "content": self.opening}, *self.turns]
+        return [
+            each
+            if each["role"] == "user"
+            else each | {"content": clipped(each["content"], self.room)}
+            for each in messages
+        ]
+
+    def _memory(self) -> list[Message]:
+        for name in ("AGENTS.md", "CLAUDE.md") if self.ask.project_memory else ():
+            with suppress(ToolError, OSError):
+                text = clipped(self.files.read_file(name), self.room)
+                return [{"role": "system", "content": f"From the project's {name}:\n\n{text}"}]
+        return []
+
+    def _options(self) -> dict[str, Any]:
+        stage, ask = self.stage, self.ask
+        options: dict[str, Any] = {"model": ask.model, **_chat.token_limit(ask.max_tokens)}
+        if ask.effort:
+            options["reasoning_effort"] = ask.effort
+        if self.tools is not None:
+            options["tools"] = self.tools.schemas
+        elif stage.schema is not None:
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", stage.id)[:64]
+            described = {"name": name, "schema": stage.schema.json}
+            options["response_format"] = {"type": "json_schema", "json_schema": described}
+        elif stage.must_route:
+            options["response_format"] = {"type": "json_object"}
+        return options
+
+    def _read(self, text: str) -> Outcome:
+        stage = self.stage
+        if stage.schema is not None:
+            return Outcome(updates={f"output.{stage.id}": stage.schema.read(text)})
+        outcome = routing_in(text) or routing_in(self._status_file())
+        return outcome or (required_routing(text) if stage.must_route else Outcome())
+
+    def _status_time(self) -> int | None:
+        with suppress(OSError):
+            return (self.visit.settings.workdir / "status.json").stat().st_mtime_ns
+        return None
+
+    def _status_file(self) -> str:
+        """`status.json`, if it is this agent that wrote it."""
+        if self.tools and self.tools.changed_files and self._status_time() != self.old_status:
+            with suppress(ToolError, OSError):
+                return self.files.read_file("status.json")
+        return ""

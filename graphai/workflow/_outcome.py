@@ -1,0 +1,82 @@
+"""How a node's work ended, and how a reply says so."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import listing
+from ._schemas import Invalid, objects_in
+
+OUTCOMES = ("succeeded", "partially_succeeded", "failed", "skipped")
+ROUTING = ("outcome", "failure_reason", "preferred_next_label", "suggested_next_ids")
+TRANSIENT = "transient_infra"
+
+_SPELLINGS = {each: each for each in OUTCOMES}
+_SPELLINGS |= {"success": "succeeded", "partial_success": "partially_succeeded"}
+_SPELLINGS |= {"fail": "failed", "failure": "failed", "retry": "failed"}
+_TYPES = {
+    "outcome": (str, "a string"),
+    "failure_reason": (str, "a string"),
+    "preferred_next_label": (str, "a string"),
+    "suggested_next_ids": (list, "an array"),
+    "context_updates": (dict, "an object"),
+}
+
+
+@dataclass
+class Outcome:
+    status: str = "succeeded"
+    updates: dict[str, Any] = field(default_factory=dict)
+    label: str = ""
+    suggested: list[str] = field(default_factory=list)
+    jump: str = ""
+    """The node to go to, whatever the edges say."""
+    reason: str = ""
+    failure_class: str = ""
+    retryable: bool = False
+    timed_out: bool = False
+    no_server: bool = False
+    """Whether the model server is out of reach or refuses us, as it would the next node."""
+    cause: Exception | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed"
+
+
+def failed(reason: str, failure_class: str = "deterministic", **more: Any) -> Outcome:
+    return Outcome("failed", reason=reason, failure_class=failure_class, **more)
+
+
+def declared(fields: Mapping[str, Any]) -> Outcome:
+    """The outcome that a routing object declares."""
+    for key, (kind, words) in _TYPES.items():
+        if not isinstance(fields.get(key), kind | None):
+            raise Invalid(f"{key} must be {words}")
+    word = (fields.get("outcome") or "succeeded").strip().lower()
+    if word not in _SPELLINGS:
+        raise Invalid(f"outcome must be one of {listing(OUTCOMES)}, not {word[:40]!r}")
+    outcome = Outcome(_SPELLINGS[word])
+    if outcome.failed:
+        reason = fields.get("failure_reason") or "It declared a failure, and gave no reason."
+        outcome = failed(reason, retryable=word == "retry")
+    outcome.label = fields.get("preferred_next_label") or ""
+    outcome.suggested = [str(each) for each in fields.get("suggested_next_ids") or ()]
+    updates = fields.get("context_updates") or {}
+    # Text from outside must not reach the run's own bookkeeping.
+    outcome.updates = {
+        k: v for k, v in updates.items() if not k.startswith(("internal.", "graph."))
+    }
+    return outcome
+
+
+def routing_in(text: str) -> Outcome | None:
+    """What the last JSON object in `text` with a routing field declares."""
+    found = [each for each in objects_in(text) if not each.keys().isdisjoint(_TYPES)]
+    return declared(found[-1]) if found else None
+
+
+def required_routing(text: str) -> Outcome:
+    if (outcome := routing_in(text)) is None:
+        raise Invalid(f"it holds no JSON object with any of {listing(_TYPES)}")
+    return outcome

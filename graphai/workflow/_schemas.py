@@ -1,0 +1,68 @@
+"""`output_schema`, and the JSON in a reply or a command's output."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._extras import extra
+from . import _files
+from ._files import Text
+
+with extra("workflow"):
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+_OPENING = re.compile(r'\{\s*["}]')
+
+
+class Invalid(Exception):
+    """The output is not what the node asked for."""
+
+
+def objects_in(text: str) -> Iterator[dict[str, Any]]:
+    """The outermost JSON objects in `text`, in order."""
+    decoder, position = json.JSONDecoder(), 0
+    while match := _OPENING.search(text, position):
+        try:
+            found, position = decoder.raw_decode(text, match.start())
+        except RecursionError:
+            return
+        except ValueError:
+            position = match.start() + 1
+        else:
+            yield found
+
+
+class Schema:
+    def __init__(self, value: Text, folder: Path) -> None:
+        source, _ = _files.resolve(value, folder)
+        try:
+            self.json = json.loads(source.text)
+            if not isinstance(self.json, dict):
+                raise ValueError("it is not an object")
+            kind = validator_for(self.json, Draft202012Validator)
+            kind.check_schema(self.json)
+        except (ValueError, TypeError, SchemaError, RecursionError) as error:
+            raise source.place.error(
+                'output_schema must be "routing", a JSON Schema or an @file that holds one: '
+                f"{getattr(error, 'message', error)}."
+            ) from None
+        if remote := re.search(r'"\$ref": "([^#"][^"]*)"', json.dumps(self.json)):
+            raise source.place.error(f"The schema refers to {remote[1]!r}. Copy that into $defs.")
+        # The default registry fetches what a schema refers to.
+        self._validator = kind(self.json, registry=Registry())
+
+    def read(self, text: str) -> Any:
+        try:
+            value = json.loads(text)
+        except (ValueError, RecursionError):
+            if not (found := list(objects_in(text))):
+                raise Invalid("it holds no complete JSON object") from None
+            value = found[-1]
+        if error := best_match(self._validator.iter_errors(value)):
+            raise Invalid(f"at {error.json_path}, {error.message[:300]}")
+        return value

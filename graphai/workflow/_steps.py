@@ -1,0 +1,115 @@
+"""The functions behind a graph's nodes. Each takes the run's values and returns its writes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .. import ArmResult, Context
+from . import _forks, _routing
+from ._outcome import TRANSIENT, Outcome, failed
+from ._preflight import check_ready
+from ._scope import FRAMES, GATES, ITEMS, UNHANDLED, VISITS, Scope, public
+from ._spec import Stage, Workflow
+from ._visit import Visit
+from ._work import attempt
+
+_CHILD_FAILURE = "internal.child_failure"
+
+
+def entry_of(stage: Stage) -> str:
+    """The graph node that an edge into `stage` leads to."""
+    return f"{stage.id}.enter" if stage.child else stage.id
+
+
+class Steps:
+    """Those of one stage. `chooses` is whether its last graph node is a router."""
+
+    def __init__(self, workflow: Workflow, stage: Stage, chooses: bool) -> None:
+        self.workflow, self.stage, self.chooses = workflow, stage, chooses
+
+    async def start(self, /, ctx: Context, **values: Any) -> Any:
+        workflow, scope = self.workflow, Scope(values)
+        check_ready(workflow)
+        updates: dict[str, Any] = {f"graph.{k}": v for k, v in workflow.attributes.items()}
+        updates["internal.run_id"] = ctx.run_id
+        updates["internal.work_dir"] = str(workflow.settings.workdir)
+        updates |= {key: scope.table(key) for key in (GATES, UNHANDLED)}
+        scope.context |= updates
+        return self._finish(scope, Outcome(), updates | self._enter(scope))
+
+    async def exit(self, /, **values: Any) -> Any:
+        scope = Scope(values)
+        _routing.check_exit(scope)
+        return scope.output({"outcome": "succeeded", "current_node": self.stage.id})
+
+    async def work(self, /, ctx: Context, **values: Any) -> Any:
+        return await self.work_with_state(ctx, None, **values)
+
+    async def work_with_state(self, /, ctx: Context, state: Any, **values: Any) -> Any:
+        scope = Scope(values)
+        counted = self._enter(scope)
+        outcome = await attempt(Visit(self.workflow, self.stage, scope, ctx, state))
+        return self._finish(scope, outcome, counted)
+
+    # A fork is this node, its arms, and "ID.join".
+
+    async def fork(self, /, **values: Any) -> Any:
+        workflow, stage, scope = self.workflow, self.stage, Scope(values)
+        updates = self._enter(scope) | {"outcome": "succeeded", "current_node": stage.id}
+        frame: dict[str, Any] = {"fork": stage.id, "updates": {UNHANDLED: {}}}
+        if not stage.for_each:
+            heads = [entry_of(workflow.stages[name]) for name in stage.targets]
+            return scope.output(updates, frame) | {"choices": heads}
+        items, frame["problem"] = _forks.items_of(stage, scope, workflow.settings.dry_run)
+        if frame["problem"]:
+            self._finish(scope, failed(frame["problem"]), {})  # Raises if it has no way on.
+            updates["outcome"] = "failed"
+        return scope.output(updates, frame) | {ITEMS: items}
+
+    async def join(self, /, arms: list[ArmResult], **values: Any) -> Any:
+        *frames, frame = values[FRAMES]
+        scope = Scope(values, frames)
+        if problem := frame.get("problem"):
+            outcome = failed(problem)
+        else:
+            outcome = _forks.gathered(self.stage, arms, scope)
+        # `failures` tells a resume which calls to make again.
+        output = self._finish(scope, replace(outcome, jump=self.stage.join), {}, failures=arms)
+        return output | ({ITEMS: []} if self.stage.for_each else {})
+
+    # A child workflow is "ID.enter", its own graph as this node, and "ID.leave".
+
+    async def enter(self, /, **values: Any) -> Any:
+        scope = Scope(values)
+        updates = self._enter(scope) | {"outcome": "succeeded"}
+        frame = {"fork": "", "updates": {VISITS: {}, GATES: {}, UNHANDLED: {}}}
+        return scope.output(updates, frame) | {_CHILD_FAILURE: None}
+
+    async def child_failed(self, error: Exception) -> Any:
+        kind = TRANSIENT if isinstance(error, TimeoutError) else "deterministic"
+        return {"outcome": "failed", _CHILD_FAILURE: [str(error), kind]}
+
+    async def leave(self, /, **values: Any) -> Any:
+        *frames, frame = values[FRAMES]
+        if problem := values[_CHILD_FAILURE]:
+            outcome = failed(*problem)
+        else:
+            written = public(frame["updates"]).items()
+            kept = {k: v for k, v in written if not k.startswith(("thread.", "current"))}
+            outcome = Outcome(updates=kept)
+        return self._finish(Scope(values, frames), outcome, {}) | {_CHILD_FAILURE: None}
+
+    def _enter(self, scope: Scope) -> dict[str, Any]:
+        return _routing.enter(self.workflow, self.stage, scope)
+
+    def _finish(
+        self, scope: Scope, outcome: Outcome, counted: Mapping[str, Any], **details: Any
+    ) -> Any:
+        outcome.updates |= counted
+        end = _routing.Conclusion(self.workflow, self.stage, scope, outcome, **details)
+        output = scope.output(end.updates)
+        if not self.chooses:
+            return output
+        if end.target is None:
+            return output | {"choice": f"{scope.fork}.join"}
+        return output | {"choice": entry_of(self.workflow.stages[end.target])}

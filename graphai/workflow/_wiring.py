@@ -1,0 +1,103 @@
+"""From a `Workflow` to a `Graph`."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from .. import Graph, Node, NodeTimeoutError, Retry, node, router
+from ._errors import WorkflowFailed
+from ._layout import positions, ways_on
+from ._scope import ITEM, ITEMS
+from ._spec import Stage, Workflow
+from ._steps import Steps, entry_of
+from ._work import retry_of
+
+
+class WorkflowGraph(Graph):
+    """A graph like any other, which remembers its file for `preflight`."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        super().__init__(
+            max_steps=sys.maxsize,  # A file has visit limits instead.
+            on_conflict="last",  # Arms differ only in keys that their join replaces.
+            types=[WorkflowFailed],
+        )
+        self.workflow = workflow
+        ways = _ways(workflow)
+        for name in workflow.reached:
+            _add_stage(self, workflow.stages[name], ways[name])
+        _connect(self, ways)
+
+
+def _ways(workflow: Workflow) -> dict[str, list[str]]:
+    """For each stage, the graph nodes that may follow its last one."""
+    stages = workflow.stages
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, forks in positions(workflow):
+        fork = stages[forks[-1]] if forks else None
+        for way in ways_on(workflow, stages[name], fork) if name != workflow.exit else ():
+            found[name][f"{forks[-1]}.join" if way is None else entry_of(stages[way])] = None
+    return {name: list(found[name]) for name in workflow.reached}
+
+
+def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
+    workflow, name = graph.workflow, stage.id
+    steps = Steps(workflow, stage, chooses=len(ways) > 1)
+    last: Callable[..., Any] = router if steps.chooses else node
+    if name == workflow.start:
+        graph.add_node(last(steps.start, name=name, start=True))
+    elif name == workflow.exit:
+        graph.add_node(node(steps.exit, name=name, end=True))
+    elif stage.join:
+        limit = stage.max_parallel
+        graph.add_node(
+            node(steps.fork, name=name)
+            if stage.for_each
+            else router(steps.fork, name=name, max_parallel=limit, on_error="settle")
+        )
+        graph.add_node(last(steps.join, name=f"{name}.join"))
+    elif stage.child:
+        child = _child(workflow, stage, steps, ways)
+        graph.add_edge(node(steps.enter, name=entry_of(stage)), child)
+        graph.add_edge(child, last(steps.leave, name=f"{name}.leave"))
+    else:
+        stateful = stage.python is not None and "state" in stage.python.signature.parameters
+        work = steps.work_with_state if stateful else steps.work
+        graph.add_node(last(work, name=name, retry=retry_of(stage.backoff)))
+
+
+def _child(workflow: Workflow, stage: Stage, steps: Steps, ways: list[str]) -> Node[Any]:
+    assert stage.child is not None
+    backoff = stage.backoff
+    # Where a failure can only end the run, it is left to rise, so a resume retries its cause.
+    onward = set(ways) - {workflow.exit} or any(edge.condition for edge in stage.edges)
+    if stage.on_failure == "exit" and not workflow.retry_target(stage):
+        onward = any(edge.condition for edge in stage.edges)
+    caught = onward or stage.timeout or stage.on_failure == "succeed"
+    return WorkflowGraph(stage.child).as_node(
+        stage.id,
+        timeout=stage.timeout or None,
+        retry=Retry(backoff.attempts, backoff.delay, backoff.factor, on=NodeTimeoutError),
+        fallback=steps.child_failed if caught else None,
+    )
+
+
+def _connect(graph: WorkflowGraph, ways: dict[str, list[str]]) -> None:
+    stages = [graph.workflow.stages[name] for name in ways]
+    arriving: dict[str, list[str]] = {f"{stage.id}.join": [] for stage in stages if stage.join}
+    for stage in stages:
+        last = stage.id + (".join" if stage.join else ".leave" if stage.child else "")
+        for way in ways[stage.id]:
+            if way in arriving:
+                arriving[way].append(last)
+            else:
+                graph.add_edge(last, way)
+    for fork in filter(lambda stage: stage.join, stages):
+        for head in (entry_of(graph.workflow.stages[name]) for name in fork.targets):
+            if fork.for_each:
+                limit = fork.max_parallel
+                graph.add_map(fork.id, head, ITEMS, ITEM, max_parallel=limit, on_error="settle")
+            else:
+                graph.add_edge(fork.id, head)
+        graph.add_join(arriving[f"{fork.id}.join"], f"{fork.id}.join", fork=fork.id)
