@@ -155,6 +155,7 @@ class Durable:
                 case "failed" | "retry":
                     dropped.update(json.loads(record.body)["retry"])
         journal.calls = {k: each for k, each in journal.calls.items() if each.step not in dropped}
+        journal.unabsorbed = {r.step for r in journal.calls.values() if r.kind == "failure"}
         return described, overrides
 
     def _answers(self, answers: Mapping[str, Any]) -> list[Record]:
@@ -203,6 +204,8 @@ class Durable:
 
     async def end(self, flow: Flow, result: Result, error: BaseException | None) -> None:
         journal, classes = self.journal, self.known.classes
+        if journal.broken is not None and error is None:
+            raise journal.broken  # Only a branch met it, but the run is not safe.
         if self.settled or journal.broken is not None:
             return
         status, body, remembered, records = "cancelled", {}, None, []
@@ -216,7 +219,9 @@ class Durable:
             status, body = "paused", {"questions": [each.id for each in error.questions]}
         elif isinstance(error, Exception):
             status = "failed"
-            body = {"retry": journal.causes(error), "error": Encoder(classes).error(error)}
+            # Arms that fail at the same moment are all recorded, though only one ends the run.
+            retry = (causes := journal.causes(error)) and sorted({*causes, *journal.unabsorbed})
+            body = {"retry": retry, "error": Encoder(classes).error(error)}
         records.append(journal.record(status, "", flow.scheduler.failed_at, dumps(body)))
         with anyio.CancelScope(shield=True):
             await journal.commit(records, status=status, memory=remembered)

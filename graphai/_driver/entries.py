@@ -1,10 +1,11 @@
 """The record of a call in progress."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from .._journal import outcomes, shadows
+from .._journal import outcomes
 from .._journal.encoder import Encoder, dumps
 from .._plan.vertices import Step
 from .._scheduler.tree import Path
@@ -12,6 +13,7 @@ from .._values.layers import Values
 from ..errors import GraphError
 from ..store import Record
 from .questions import Pause
+from .turns import Turn
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -21,6 +23,10 @@ Work = Callable[[], Awaitable[Any]]
 
 
 class Entry:
+    step = 0
+    turn: Turn | None = None
+    written: Awaitable[None]
+
     def __init__(
         self, journal: "Journal", flow: "Flow", path: Path, call_id: str, node: str
     ) -> None:
@@ -30,27 +36,31 @@ class Entry:
         self.call_id = call_id
         self.node = node
         self.started = time()
-        self.before: dict[str, Any] = {}
+        self.arguments: dict[str, Any] = {}  # Of the attempt in progress.
         self.body: dict[str, Any] = {}
         self.kind = "call"
-        self.step = 0
 
-    def watch(self, step: Step, values: Values, work: Work) -> Work:
-        """Takes note of the arguments of an attempt."""
-        signature, known = step.node.signature, self.journal.shadows
+    def watch(self, step: Step, values: Values, work: Any) -> Work:
+        """Takes note of the arguments of an attempt. `work` is a partial that holds them."""
+        signature = step.node.signature
         names: Iterable[str] = values if signature.takes_all else signature.parameters
         if step.state_schema is not None:
             names = [*names, *step.state_schema.hints]
+        arguments = {key: values[key] for key in names if key in values}
+        # What the arms wrote is the same objects as the merged values.
+        if "arms" in signature.injected and work.keywords["arms"]:
+            arguments["arms"] = [arm.output for arm in work.keywords["arms"]]
         try:
-            self.before = {k: shadows.shadow(values[k], known.get(k)) for k in names if k in values}
+            self.journal.watch.begin(arguments)
         except RecursionError:
             raise GraphError(
                 f"Node {self.node!r} takes a value nested too deeply to store."
             ) from None
-        known.update(self.before)
+        self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
-        return self.following(work) if "state" in signature.injected else work
+        watched: Work = self.following(work) if "state" in signature.injected else work
+        return watched
 
     def following(self, work: Work) -> Work:
         scratch = self.flow.scratch
@@ -59,24 +69,37 @@ class Entry:
     def setback(self, error: Exception, final: bool) -> None:
         if self.journal.broken is not None:
             raise self.journal.broken
-        self.before = {}
+        # A failed attempt's changes last in objects that are never copied, such as dataclasses.
+        with suppress(GraphError):
+            if "changed" in (left := self._outcome(None)):
+                self.body.setdefault("spoiled", []).append(left)
         if not final:
             self.body.setdefault("attempts", []).append([time(), repr(error)])
+
+    def _outcome(self, output: Any) -> dict[str, Any]:
+        journal, body = self.journal, {}
+        arguments, self.arguments = self.arguments, {}
+        try:
+            before = journal.watch.before(arguments)
+            body = outcomes.of_output(journal.classes, self.node, before, output)
+            return body
+        finally:
+            journal.watch.end(arguments, "changed" in body)
 
     async def record(self, work: Work) -> Any:
         journal, scratch = self.journal, self.flow.scratch
         try:
             try:
                 output = await work()
-                self.body |= outcomes.of_output(journal.classes, self.node, self.before, output)
+                if self.path.running:
+                    self.body |= self._outcome(output)
             except Exception as error:
                 if self.path.running:
                     self.body |= {"error": Encoder(journal.classes).error(error)}
                     self.body["side"] = self.flow.on_side
                     # A call that ends the run will run again, so its changes are best left out.
-                    survived = self.flow.depth or self.flow.scheduler.collects(self.path)
-                    await self._commit("failure", bool(survived))
-                    journal.blame(error, self.step)
+                    await self._commit("failure", survives(self.flow, self.path))
+                    journal.hear(error, self.step, self.flow, self.path)
                 raise
             if self.path.running:
                 await self._commit("call", True)
@@ -86,33 +109,52 @@ class Entry:
                 scratch.take_back(self)
             raise
         finally:
+            journal.watch.end(self.arguments)
             if scratch is not None:
                 scratch.leave(self)
+            if self.turn is not None:
+                self.turn.done.set()
 
     async def _commit(self, kind: str, with_state: bool) -> None:
         journal, scratch = self.journal, self.flow.scratch
         self.kind = kind
-        if scratch is not None and scratch.leave(self) and with_state:
+        if with_state and scratch is not None and scratch.leave(self):
             scratch.held.append(self)
             try:
                 await scratch.quiet(self)
-                records = []
                 if self in scratch.held:
-                    records = journal.save(scratch, self.node) + [e._make() for e in scratch.held]
-                    scratch.held.clear()
+                    if not self.path.running:
+                        return
+                    held = [each for each in scratch.held if each.path.running]
+                    records = journal.save(scratch, self.node) + [each._make() for each in held]
+                    written = journal.hold.append(records)
+                    for each in held:
+                        each.written = written
+                        scratch.held.remove(each)
             finally:
                 if self in scratch.held:
                     scratch.held.remove(self)
         else:
-            records = [self._make()]
-        await journal.commit(records)
+            self.written = journal.hold.append([self._make()])
+        await journal.wait(self.written, self.turn)
         self.path.basis = self.step
 
     def _make(self) -> Record:
-        body = dumps(self.body)
-        record = self.journal.record(self.kind, self.call_id, self.node, body, self.started)
-        self.step = record.step
+        journal = self.journal
+        record = journal.record(self.kind, self.call_id, self.node, dumps(self.body), self.started)
+        self.step, self.turn = record.step, journal.take_turn(self.flow)
         return record
+
+
+def survives(flow: "Flow", path: Path) -> bool:
+    """Whether the run would go on if `path` failed now."""
+    while not (flow.on_side or flow.scheduler.collects(path)):
+        if (caller := flow.caller) is None:
+            return False
+        if caller.step.node.retry is not None or caller.step.node.fallback is not None:
+            return True
+        flow, path = caller.flow, caller.path
+    return True
 
 
 async def _awaited(work: Awaitable[Any]) -> Any:

@@ -5,24 +5,26 @@ newer than that, so when a call runs again, all that followed from it does too.
 """
 
 import json
+from collections.abc import Awaitable
 from time import time
 from typing import TYPE_CHECKING, Any
-
-import anyio
 
 from .._journal import outcomes, shadows
 from .._journal.classes import Classes
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
+from .._journal.watch import Watch
 from .._records import Question
+from .._scheduler.arms import arm_results
 from .._scheduler.tree import Path
 from .._values.layers import Values
 from .._values.writes import ABSENT
 from ..errors import GraphError, NodeTimeoutError, StoreError
 from ..store import Hold, Record
-from .entries import Entry, Work
+from .entries import Entry, Work, survives
 from .replay import Replay
 from .scratch import Scratch
+from .turns import Turn
 
 if TYPE_CHECKING:
     from .calls import Call
@@ -40,33 +42,37 @@ class Journal:
         self.calls: dict[str, Record] = {}
         self.named: dict[tuple[str, str], Record] = {}  # Questions, answers and `once` results.
         self.states: dict[str, list[Record]] = {}
-        self.shadows: dict[str, Any] = {}
+        self.watch = Watch()
+        self.unabsorbed: set[int] = set()  # Failures that no fork, branch or retry has taken.
         self._step = hold.records[-1].step if hold.records else 0
         self._blamed: dict[int, tuple[Exception, int]] = {}
-        self._ahead: anyio.Event | None = None
+        self._last: Turn | None = None
 
     def record(self, kind: str, call_id: str, node: str, body: str, started: float = 0) -> Record:
         """The next record. It must be passed to `commit` before anything is awaited."""
         self._step += 1
         now = time()
+        if kind == "failure":
+            self.unabsorbed.add(self._step)
         return Record(self._step, kind, call_id, node, started or now, now, body)
 
     async def commit(self, records: list[Record], **change: Any) -> None:
-        ahead = mine = None
+        await self.wait(self.hold.append(records, **change), None)
+
+    def take_turn(self, flow: "Flow") -> Turn | None:
+        """A place in line for the call whose record has just been made, if order matters."""
         if self.racing:
-            ahead, mine = self._ahead, anyio.Event()
-            self._ahead = mine
+            self._last = Turn(flow, self._last)
+        return self._last
+
+    async def wait(self, written: Awaitable[None], turn: Turn | None) -> None:
         try:
-            await self.hold.append(records, **change)
-            # Trio wakes the writers of one commit in any order, but a replay has only this one.
-            if ahead is not None and not ahead.is_set():
-                await ahead.wait()
+            await written
         except StoreError as error:
             self.broken = error
             raise
-        finally:
-            if mine is not None:
-                mine.set()
+        if turn is not None:
+            await turn.wait()
 
     async def release(self) -> None:
         self.users -= 1
@@ -75,23 +81,46 @@ class Journal:
 
     # Calls.
 
-    async def recall(self, call_id: str, path: Path) -> Record | None:
+    async def recall(self, call_id: str, path: Path, flow: "Flow | None" = None) -> Record | None:
         record, replay = self.calls.pop(call_id, None), self.replaying
         if record is not None and record.step <= path.basis:
             record = None
         if replay is not None and not replay.over.is_set():
-            await replay.turn(path, record)
+            await replay.turn(path, record, flow)
         return record
 
-    def replay(self, record: Record, path: Path) -> Any:
+    def replay(self, record: Record, path: Path, flow: "Flow | None" = None) -> Any:
         body = json.loads(record.body)
         path.basis = record.step
+        for spoiled in body.get("spoiled", ()):
+            self._redo(flow, path, record, spoiled, keep=not body.get("copies"))
         if record.kind == "failure":
-            raise self.blame(Decoder(self.classes).value(body["error"]), record.step)
-        own = path.values
-        values = Values(own.rules, own) if body.get("copies") else own
-        output = outcomes.output_of(self.classes, body, values)
-        if values is not own:
+            error = Decoder(self.classes).value(body["error"])
+            raise self.hear(error, record.step, flow, path)
+        return self._redo(flow, path, record, body, keep=True)
+
+    def _redo(
+        self, flow: "Flow | None", path: Path, record: Record, attempt: dict[str, Any], keep: bool
+    ) -> Any:
+        """Takes what one attempt took, changes it as that did, and gives its output."""
+        own, arguments = path.values, {}
+        values = Values(own.rules, own) if attempt.get("copies") or not keep else own
+        try:
+            for key in attempt.get("took", ()):
+                if key == "arms" and values.peek(key) is ABSENT:
+                    arguments[key] = [arm.output for arm in arm_results(path)]
+                    if flow is not None:
+                        flow.run.shown |= set().union(*arguments[key])
+                else:
+                    arguments[key] = values[key]
+            output = outcomes.output_of(self.classes, attempt, arguments)
+        except (LookupError, TypeError) as error:
+            raise StoreError(
+                f"Step {record.step}, a call of {record.node!r}, does not fit the values that the "
+                f"steps before it now give ({error!r}). Has a reducer changed? Resume on the code "
+                f"that the run began with, or resume `store.copy(..., step={record.step - 1})`."
+            ) from error
+        if keep and values is not own:
             own.adopt(values)
         return output
 
@@ -104,19 +133,20 @@ class Journal:
         self, flow: "Flow", path: Path, call_id: str, node: str, work: Work, state: bool = False
     ) -> Any:
         """Records user code that is no node, such as a branch's condition."""
-        if record := await self.recall(call_id, path):
-            return self.replay(record, path)
+        if record := await self.recall(call_id, path, flow):
+            return self.replay(record, path, flow)
         entry = self.entry(flow, path, call_id, node)
         return await entry.record(entry.following(work) if state else work)
 
     async def setback(self, call: "Call", attempt: int) -> tuple[Exception, float | None] | None:
         """How an attempt of a subgraph failed, if a replay need not enter it."""
         name = f"{call.id}#{attempt}"
-        record = await self.recall(name, call.path) if name in self.calls else None
+        record = await self.recall(name, call.path, call.flow) if name in self.calls else None
         if record is None:
             return None
         body = json.loads(record.body)
-        error = self.blame(Decoder(self.classes).value(body["error"]), record.step)
+        error = Decoder(self.classes).value(body["error"])
+        self.hear(error, record.step, call.flow, call.path, absorbed=body["side"])
         return error, 0 if body["again"] else None
 
     async def note_setback(
@@ -131,9 +161,14 @@ class Journal:
             body = {"error": Encoder(self.classes).error(error), "again": again}
             body["side"] = absorbed or call.flow.on_side
             record = self.record("failure", f"{call.id}#{attempt}", node.name, dumps(body))
+            turn = self.take_turn(call.flow)
+            try:
+                await self.wait(self.hold.append([record]), turn)
+            finally:
+                if turn is not None:
+                    turn.done.set()
             if not self.causes(error) or absorbed:
-                self.blame(error, record.step)
-            await self.commit([record])
+                self.hear(error, record.step, call.flow, call.path, absorbed)
         return None
 
     # What depends on what.
@@ -142,6 +177,14 @@ class Journal:
         """Notes the record that must be dropped for the call that raised `error` to run again."""
         self._blamed[id(error)] = error, step
         return error
+
+    def hear(
+        self, error: Exception, step: int, flow: "Flow | None", path: Path, absorbed: bool = False
+    ) -> Exception:
+        """Notes that the failure recorded at `step` is about to be raised on `path`."""
+        if absorbed or flow is None or (path.running and survives(flow, path)):
+            self.unabsorbed.discard(step)
+        return self.blame(error, step)
 
     def causes(self, error: Exception | None) -> list[int]:
         if id(error) in self._blamed:

@@ -6,12 +6,16 @@ waits until the replay is over, so that no node runs against a half-restored run
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from .._scheduler.tree import Path
 from ..store import Record
+
+if TYPE_CHECKING:
+    from .flow import Flow
 
 _TURNS = 50
 """Between two signs of life a replay takes a few turns of the event loop, and never a timer."""
@@ -23,13 +27,15 @@ class Replay:
         self.racing = racing
         self.over = anyio.Event()
         self.stirred = True
-        self.waiting: dict[Path, None] = {}
+        self.waiting: dict[Path, Flow | None] = {}
+        self._unseated: set[Path] = set()
+        self._seating = 0
         self._asked: dict[int, anyio.Event] = {}
         self._next = 0
         # Changed values come between a call and the edges out of it, since a map may go over them.
         self._before_values = {a.step: b for a, b in pairwise(self.records) if b.kind == "values"}
 
-    async def turn(self, path: Path, record: Record | None) -> None:
+    async def turn(self, path: Path, record: Record | None, flow: "Flow | None" = None) -> None:
         """Waits for `record` to be next, or without one for the end."""
         if record is None:
             event = self.over
@@ -37,12 +43,21 @@ class Replay:
             event = self._asked[record.step] = anyio.Event()
         else:
             return
-        self.stirred, self.waiting[path] = True, None
+        self.stirred, self.waiting[path] = True, flow
         try:
             await event.wait()
         finally:
             self.stirred = True
             del self.waiting[path]
+        if flow is not None and path in self._unseated:
+            self._unseated.remove(path)
+            self._seating += 1
+            try:
+                if path.running and not flow.scheduler.acquire(path):
+                    await flow.tasks.park(path)
+            finally:
+                self._seating -= 1
+                self.stirred = True
 
     async def written(self, path: Path) -> None:
         if values := self._before_values.pop(path.basis, None):
@@ -52,6 +67,8 @@ class Replay:
         for record in self.records:
             # Some records are never asked for: they lie beyond a call that is to run again.
             await self._settle(until=record.step)
+            while self.racing and record.step not in self._asked and self._make_room():
+                await self._settle(until=record.step)
             self._next = record.step + 1
             if record.kind == "values":
                 set_values(record)
@@ -60,9 +77,23 @@ class Replay:
                 self.stirred = True
                 # What follows from a record must happen before the next, or it may lose a race.
                 await (self._settle() if self.racing or record.kind == "values" else checkpoint())
+                while self._seating and self._make_room():
+                    await self._settle()
                 if record.kind == "values":  # Again, over what a join has merged since.
                     set_values(record)
         self.over.set()
+
+    def _make_room(self) -> bool:
+        """Frees the slots of waiting calls, as one that backed off or asked a question had done."""
+        freed = False
+        for path, flow in list(self.waiting.items()):
+            crowded = any(p.fork and p.fork.free <= 0 for p in path.lineage())
+            if flow is not None and crowded and path.running and path not in self._unseated:
+                self._unseated.add(path)
+                flow.scheduler.rest(path)
+                flow.dispatch(path)
+                self.stirred = freed = True
+        return freed
 
     async def _settle(self, until: int = -1) -> None:
         idle = 0 if self.stirred else _TURNS

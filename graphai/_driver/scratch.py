@@ -12,7 +12,6 @@ from typing import Any
 import anyio
 
 from .._journal import shadows
-from .._values.isolation import equal
 
 
 class Scratch:
@@ -47,7 +46,7 @@ class Scratch:
                 step, given = steps.throw, thrown
 
     def _blame(self, calls: set[object]) -> None:
-        if not equal(self._seen, self.state):
+        if not shadows.intact(self._seen):
             self._seen = shadows.shadow(self.state, self._seen)
             self._changing |= calls
 

@@ -88,7 +88,6 @@ class Decoder:
     def _error(self, data: dict[str, Any]) -> Exception:
         name, base = data["of"], STANDARD_ERRORS.get(data["base"], Exception)
         known = self.classes.knows(name) and issubclass(self.classes.named(name), base)
-        error: Exception
         if "whole" in data and (name == data["base"] or known):
             arguments, details = Decoder(self.classes).value(data["whole"])
             if name == data["base"]:
@@ -100,4 +99,6 @@ class Decoder:
             return error
         shown = {"__str__": lambda _: data["v"], "__repr__": lambda _: data["repr"]}
         stand_in: Any = type(name, (self.classes.named(name) if known else base,), shown)
-        return base.__new__(stand_in)  # type: ignore[no-any-return]
+        made: Exception = base.__new__(stand_in)
+        made.args = (data["v"],)
+        return made

@@ -8,8 +8,8 @@ import json
 from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property
-from itertools import compress, count, islice
-from operator import is_not
+from itertools import compress, count
+from operator import is_, is_not
 from typing import Any
 
 from ..errors import GraphError
@@ -17,17 +17,22 @@ from ..nodes import Node
 from . import shadows
 from .classes import STANDARD_ERRORS, Classes, storable
 from .scalars import WRITERS
-from .shadows import DictShadow, ListShadow, Place, source_of
+from .shadows import Place, Shadow, source_of
 
 _LONG = 64  # A shorter string is cheaper to write out than to point at.
+
+_Run = tuple[Place, int, int]  # A list in the arguments, and the start and length of a part of it.
 
 
 class Unstorable(Exception):
     pass
 
 
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
 def dumps(data: Any) -> str:
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), check_circular=False)
+    text = _to_json(data)
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -42,6 +47,7 @@ class Encoder:
         self.before = before or {}
         self._written: dict[int, tuple[int, Any]] = {}
         self._positions: dict[int, dict[int, int]] = {}
+        self._deep: dict[str, dict[int, Place]] = {}
 
     def field(self, who: str, key: Any, value: Any) -> Any:
         """Encodes `value`. `who` and `key` are for the error."""
@@ -80,15 +86,16 @@ class Encoder:
             tag, write = WRITERS[kind]
             return tagged(tag, write(value))
         if kind is tuple or kind is frozenset:
-            return tagged(kind.__name__, self._list(_in_order(value), base, place))
-        if isinstance(value, Node):
-            return value.name
-        if isinstance(value, Exception):
-            return self.error(value)
-        if isinstance(value, Enum):
-            return tagged("enum", self._value(value.value), of=self._name(kind))
-        if isinstance(value, tuple):
-            return tagged("row", self._list(list(value), base, place), of=self._name(kind))
+            return tagged(kind.__name__, self._list(self._in_order(value), base, place))
+        if kind is not list and kind is not dict:
+            if isinstance(value, Node):
+                return value.name
+            if isinstance(value, Exception):
+                return self.error(value)
+            if isinstance(value, Enum):
+                return tagged("enum", self._value(value.value), of=self._name(kind))
+            if isinstance(value, tuple):
+                return tagged("row", self._list(list(value), base, place), of=self._name(kind))
         if known := (place if source_of(base) is value else self._find(value)):
             return tagged("ref", known)
         if id(value) in self._written:
@@ -102,7 +109,7 @@ class Encoder:
 
     def _content(self, value: Any, base: Any, place: Place) -> Any:
         if isinstance(value, list | set):
-            return self._list(_in_order(value), base, place)
+            return self._list(self._in_order(value), base, place)
         return self._dict(value if type(value) is dict else shadows.attributes(value), base, place)
 
     def _name(self, kind: type) -> str:
@@ -121,47 +128,63 @@ class Encoder:
     def _text(self, value: str, base: Any, place: Place) -> Any:
         if type(base) is str and len(base) >= _LONG and value.startswith(base):
             return tagged("more", value[len(base) :], of=place)
-        known = self._find(value)
+        known = self._near(value)
         return tagged("ref", known) if known else value
 
+    def _in_order(self, items: Any) -> list[Any]:
+        # A set's own order differs between processes, and a question is known again by its text.
+        if isinstance(items, set | frozenset):
+            return sorted(items, key=lambda each: dumps(Encoder(self.classes)._value(each)))
+        return items if type(items) is list else list(items)
+
     def _list(self, value: list[Any], base: Any, place: Place) -> Any:
-        lists = [(base, place), *self._lists] if isinstance(base, ListShadow) else self._lists
+        own = base if _is_sequence(base) else None
         items: list[Any] = []
         sliced, position = False, 0
         while position < len(value):
-            run = self._run(value, position, lists) if len(value) - position > 2 else None
+            run = self._run(value, position, own, place)
             if run is None:
-                items.append(self._value(value[position], *_child(base, place, position)))
+                items.append(self._value(value[position], *_child(own, place, position)))
                 position += 1
             else:
                 items.append(tagged("slice", run[1:], of=run[0]))
                 sliced, position = True, position + run[2]
         return tagged("list", items) if sliced else items
 
-    def _run(self, value: list[Any], at: int, lists: list[Any]) -> tuple[Place, int, int] | None:
-        """The place, start and length of the stretch of an argument that `value` has at `at`."""
-        for before, place in lists:
-            parts = before.parts
-            same = at < len(parts) and parts[at] is value[at]
-            start = at if same else self._index(before).get(id(value[at]), len(parts))
-            if start + 2 < len(parts) and parts[start + 1] is value[at + 1]:
-                differs = map(is_not, islice(value, at, None), islice(parts, start, None))
-                return (
-                    place,
-                    start,
-                    next(compress(count(), differs), min(len(value) - at, len(parts) - start)),
-                )
+    def _run(self, value: list[Any], at: int, own: Shadow | None, place: Place) -> _Run | None:
+        """The stretch of an argument that `value` has at `at`, if it is worth naming."""
+        # A reducer tells the old items of its list from new ones by identity, so even one counts.
+        if own is not None and (run := self._stretch(value, at, own, place)):
+            return run if run[2] > 2 or not _is_unique(value[at]) else None
+        if len(value) - at > 2:
+            for before, start in self._lists:
+                run = None if before is own else self._stretch(value, at, before, start)
+                if run and run[2] > 2:
+                    return run
         return None
 
+    def _stretch(self, value: list[Any], at: int, before: Shadow, place: Place) -> _Run | None:
+        parts, start = before.parts, at
+        if at >= len(parts) or parts[at] is not value[at]:
+            start = self._index(before).get(id(value[at]), -1)
+            if start < 0:
+                return None
+        most = min(len(value) - at, len(parts) - start)
+        # Not `islice`, which walks to its start, and so is quadratic over a shuffled list.
+        if most == 1 or value[at + 1] is not parts[start + 1]:
+            return place, start, 1
+        differs = map(is_not, value[at:], parts[start:])
+        return place, start, next(compress(count(), differs), most)
+
     def _dict(self, value: dict[Any, Any], base: Any, place: Place) -> Any:
-        old = base.parts if isinstance(base, DictShadow) else {}
+        old = base.parts if type(base) is Shadow and type(base.parts) is dict else {}
         steps = {key: shadows.step_to(i, key) for i, key in enumerate(old)}
         # Worth an edit only if the old keys are all still there, and still first.
-        edit = len(old) > 2 and list(islice(value, len(old))) == list(old)
+        edit = len(old) > 2 and len(value) >= len(old) and all(map(is_, value, old))
         pairs = [
             (
                 self._value(key),
-                self._value(each, base[key], (*place, steps[key]))
+                self._value(each, base.part(key), (*place, steps[key]))
                 if key in old
                 else self._value(each),
             )
@@ -175,25 +198,39 @@ class Encoder:
         return tagged("dict", pairs)
 
     @cached_property
-    def _lists(self) -> list[tuple[ListShadow, Place]]:
-        return [(each, (key,)) for key, each in self.before.items() if isinstance(each, ListShadow)]
+    def _lists(self) -> list[tuple[Shadow, Place]]:
+        return [(each, (key,)) for key, each in self.before.items() if _is_sequence(each)]
 
-    def _index(self, before: ListShadow | DictShadow) -> dict[int, int]:
+    def _index(self, before: Shadow) -> dict[int, int]:
         if id(before) not in self._positions:
-            parts = before.parts if isinstance(before, ListShadow) else before.parts.values()
+            parts = before.parts if type(before.parts) is list else before.parts.values()
             self._positions[id(before)] = dict(zip(map(id, parts), count()))
         return self._positions[id(before)]
 
-    def _find(self, value: Any) -> Place | None:
+    def _near(self, value: Any) -> Place | None:
         """Where `value` is an argument, or directly inside one."""
         for key, before in self.before.items():
             if source_of(before) is value:
                 return (key,)
-            if isinstance(before, ListShadow | DictShadow):
+            if type(before) is Shadow and type(before.source) is not set:
                 position = self._index(before).get(id(value))
                 if position is not None:
                     return key, position
         return None
+
+    def _find(self, container: Any) -> Place | None:
+        """Where `container` is in the arguments, at any depth."""
+        for key, before in self.before.items():
+            if type(before) is Shadow and (
+                before.source is container or id(container) in before.inside
+            ):
+                return self._near(container) or self._places(key)[id(container)]
+        return None
+
+    def _places(self, key: str) -> dict[int, Place]:
+        if key not in self._deep:
+            self._deep[key] = dict(shadows.places(self.before[key], (key,)))
+        return self._deep[key]
 
     def error(self, error: Exception) -> Any:
         """Any exception can be stored: if not whole, then as its name, text and standard base."""
@@ -210,12 +247,16 @@ class Encoder:
         return data
 
 
-def _in_order(items: Any) -> list[Any]:
-    # A set's own order differs between processes, and a question is known again by its text.
-    return sorted(items, key=repr) if isinstance(items, set | frozenset) else list(items)
+def _is_sequence(before: Any) -> bool:
+    return type(before) is Shadow and isinstance(before.source, list | tuple)
 
 
-def _child(base: Any, place: Place, position: int) -> tuple[Any, Place]:
-    if isinstance(base, ListShadow) and position < len(base):
-        return base[position], (*place, position)
+def _is_unique(value: Any) -> bool:
+    """Whether Python has only one object with this value, so that writing it out loses nothing."""
+    return value is None or type(value) is bool or (type(value) is int and 0 <= value < 256)
+
+
+def _child(own: Shadow | None, place: Place, position: int) -> tuple[Any, Place]:
+    if own is not None and position < len(own.parts):
+        return own.part(position), (*place, position)
     return None, ()

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from .._values.isolation import unchanged
 from .._values.writes import Rules, Write, fold
 from .classes import Classes
 from .decoder import Decoder
@@ -23,17 +22,18 @@ def recall(classes: Classes, bodies: Iterable[str]) -> dict[str, Any]:
 
 
 def remember(classes: Classes, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def same(key: str, old: Any, new: Any) -> bool:
+        # As stored, since `==` cannot tell 1 from True, nor one order of keys from another.
+        texts = {dumps(Encoder(classes).field("The result", key, each)) for each in (old, new)}
+        return len(texts) == 1
+
     kept, added, replaced = [], {}, {}
     for key, value in now.items():
-        old = before.get(key)
-        if key in before and unchanged(old, value):
+        old: Any = before.get(key)
+        grew = type(old) in (list, str) and type(value) is type(old) and 0 < len(old) < len(value)
+        if key in before and not grew and same(key, old, value):
             kept.append(key)
-        elif (
-            type(old) in (list, str)
-            and old
-            and type(value) is type(old)
-            and unchanged(value[: len(old)], old)
-        ):
+        elif grew and same(key, old, value[: len(old)]):
             added[key] = value[len(old) :]
         else:
             replaced[key] = value

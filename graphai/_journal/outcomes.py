@@ -18,16 +18,16 @@ def of_output(
         body["took"] = list(before)
     if changes := encoder.changes(who):
         body["changed"] = changes
-    if isinstance(output, Mapping):
+    if isinstance(output, dict | Mapping):
         body["output"] = encoder.fields(who, output)
     elif output is not None:
         body["value"] = encoder.field(who, "choice", output)
     return body
 
 
-def output_of(classes: Classes, body: Mapping[str, Any], values: Mapping[str, Any]) -> Any:
-    """Takes from `values` what the call took, changes it as the call did, and gives its output."""
-    decoder = Decoder(classes, {key: values[key] for key in body.get("took", ())})
+def output_of(classes: Classes, body: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+    """Changes `arguments` as the call did, and gives its output."""
+    decoder = Decoder(classes, arguments)
     decoder.changes(body.get("changed", []))
     output = (
         decoder.fields(body["output"]) if "output" in body else decoder.value(body.get("value"))
