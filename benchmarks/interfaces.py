@@ -233,9 +233,8 @@ async def best(run):
 
 
 def main(names):
-    print(
-        "| Trial | Size | asyncio | trio | Ten times the size, on asyncio |\n|---|---|---:|---:|---:|"
-    )
+    print("| Trial | Size | asyncio | trio | Ten times the size, on asyncio |")
+    print("|---|---|---:|---:|---:|")
     for name in names or TRIALS:
         build, size, unit = TRIALS[name]
         usual, trio = (anyio.run(best, build(size), backend=each) for each in ("asyncio", "trio"))

@@ -15,6 +15,7 @@ from ._driver.batch import run_many
 from ._driver.options import MoreOptions, RunOptions, apply_options
 from ._driver.run import Run
 from ._driver.stream import Stream
+from ._driver.tasks import asyncio_loop
 from ._plan import faults
 from ._plan.plan import Plan, Planner, Settings
 from ._records import Reducer
@@ -237,6 +238,8 @@ class Graph(Drawable):
         self, input: Any, callback: Any = None, **options: Unpack[RunOptions]
     ) -> Result:
         """`execute`, for code that has no event loop."""
+        if asyncio_loop() is not None:
+            raise GraphError("An event loop is running here, so use `await graph.execute(...)`.")
         return anyio.run(partial(self.execute, input, callback, **options))
 
     @overload

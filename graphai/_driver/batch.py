@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import copy_context
+from inspect import isawaitable
 from itertools import islice
 from typing import Any
 
@@ -43,10 +44,10 @@ async def run_many(
             if done == len(results):
                 return results
             await tasks.park(None)
-            if failures:
-                raise failures[0]
-            for _ in finished:
+            for _ in finished:  # It may grow meanwhile.
+                if failures:
+                    raise failures[0]
                 done += 1
-                if on_progress is not None:
-                    on_progress(done)
+                if on_progress is not None and isawaitable(shown := on_progress(done)):
+                    await shown
             finished.clear()

@@ -13,6 +13,7 @@ from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
 from ..events import BranchFailed
 from .questions import Pause
+from .tasks import as_failure
 
 if TYPE_CHECKING:
     from .flow import Flow
@@ -96,8 +97,8 @@ class _Branch:
                     wanted = await journal.memo(flow, root, name, source, self._wanted, state=True)
                 if not wanted:
                     return
-        except Exception as error:
-            return self.failed(error, self.spec.destination)
+        except BaseException as raised:
+            return self.failed(as_failure(raised, source), self.spec.destination)
         try:
             await flow.drive()
         except Pause as pause:

@@ -17,7 +17,7 @@ from ..events import NodeCancelled, NodeFailed, NodeFinished, NodePaused, NodeSt
 from .arguments import prepare
 from .context import Context
 from .questions import Pause
-from .tasks import Timer, invoke
+from .tasks import Timer, as_failure, invoke
 
 if TYPE_CHECKING:
     from .entries import Entry
@@ -45,8 +45,8 @@ class Call:
         work: Callable[[], Awaitable[Any]] = self._attempts
         # A subgraph's own calls are recorded in its place.
         if journal is not None and step.node.subgraph is None:
-            if record := await journal.recall(self.id, self.path):
-                return journal.replay(record, self.path)
+            if record := await journal.recall(self.id, self.path, self.flow):
+                return journal.replay(record, self.path, self.flow)
             self.entry = journal.entry(self.flow, self.path, self.id, step.name)
             work = partial(self.entry.record, work)
         if not run.listeners or step.selects:
@@ -111,7 +111,8 @@ class Call:
                 output = view.output(output)
             if forgiving or step.branches or journal is not None:
                 step.read(output)
-        except Exception as error:
+        except BaseException as raised:
+            error = as_failure(raised, node.name)
             if not path.running or isinstance(error, StoreError):
                 raise
             wait = node.retry.wait(error, attempt) if node.retry else None
@@ -166,7 +167,7 @@ class Call:
     async def _subgraph(self, attempt: int) -> dict[str, Any]:
         flow, path, graph = self.flow, self.path, self.step.node.subgraph
         plan = graph.plan
-        values = Values(plan.rules, path.values)
+        values = Values(path.values.rules.around(plan.rules), path.values)
         if plan.schema is not None:
             defaults = plan.schema.defaults.items()
             values.given = {k: make() for k, make in defaults if values.inherited(k) is ABSENT}
@@ -182,7 +183,11 @@ class Call:
         if self.run.journal is not None:
             self.run.journal.joined(inner.scheduler.root)
             path.basis = inner.scheduler.root.basis
-        return passed_up(values, plan.taken, path.values.rules)
+        output = passed_up(values, path.values.rules)
+        if plan.schema is None or self.step.schema is None:
+            return output
+        # The fields that only the subgraph's schema has are its own affair.
+        return {key: value for key, value in output.items() if key in self.step.schema.hints}
 
 
 class Again:

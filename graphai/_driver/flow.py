@@ -21,7 +21,7 @@ from . import branches, calls
 from .announcer import Announcer
 from .questions import Pause
 from .run import Run
-from .tasks import Tasks, open_tasks
+from .tasks import Tasks, as_failure, open_tasks
 
 if TYPE_CHECKING:
     from .scratch import Scratch
@@ -104,8 +104,8 @@ class Flow:
                     if not path.running:
                         break
                     route = scheduler.record(path, output)
-                except Exception as error:
-                    await self._failed(path, step, error)
+                except BaseException as raised:
+                    await self._failed(path, step, as_failure(raised, step.name))
                     break
                 if step.branches or watched:
                     await self._finished(path, step)

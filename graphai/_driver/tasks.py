@@ -16,6 +16,7 @@ from typing import Any, Protocol, Self
 import anyio
 
 from .._signature import is_async
+from ..errors import GraphError
 
 Job = Callable[[Any], Awaitable[None]]
 
@@ -59,6 +60,18 @@ async def invoke(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         lambda: [fn(*args, **kwargs)], abandon_on_cancel=True, limiter=anyio.CapacityLimiter(inf)
     )
     return await result if isawaitable(result) else result
+
+
+def as_failure(raised: BaseException, node: str) -> Exception:
+    """What user code raised, as its failure. Anything that is no failure is raised again."""
+    if isinstance(raised, Exception):
+        return raised
+    task = asyncio.current_task() if asyncio_loop() else None
+    if not isinstance(raised, asyncio.CancelledError) or task is None or task.cancelling():
+        raise raised
+    error = GraphError(f"Node {node!r} awaited a task or future that something else cancelled.")
+    error.__cause__ = raised
+    return error
 
 
 class Timer:

@@ -202,6 +202,7 @@ class Planner:
         node = step.node
         if schema is not None and "state" in node.signature.injected:
             step.state_schema = self._state_schema(node, schema)
+            step.takes = step.takes and [*step.takes, *step.state_schema.hints]
         extras = node.retry, node.timeout, node.fallback, node.limit, node.subgraph
         step.bare = (
             node.is_async

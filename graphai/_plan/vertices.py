@@ -83,6 +83,10 @@ class Step(Vertex):
         self.speaks = "ctx" in node.signature.injected or "callback" in node.signature.injected
         self.schema = schema
         self.state_schema: Schema | None = None
+        # The keys that its calls take, or None for all. A subgraph returns only what is new.
+        self.takes = None if node.signature.takes_all else list(node.signature.parameters)
+        if node.subgraph is not None:
+            self.takes = []
         self.is_router = node.is_router
         self.is_end = False
         self.selects = False  # Whether this is an `add_parallel`'s `select`, not a node.
@@ -96,9 +100,7 @@ class Step(Vertex):
 
     def took(self, values: Values) -> list[str]:
         """The keys of the values that a call has just been given."""
-        signature = self.node.signature
-        names = [*signature.parameters, *(self.state_schema.hints if self.state_schema else ())]
-        return list(values) if signature.takes_all else [key for key in names if key in values]
+        return list(values) if self.takes is None else [key for key in self.takes if key in values]
 
     def missing(self, key: str, values: Values) -> MissingInputError:
         known = values.visible()
@@ -180,7 +182,7 @@ class Step(Vertex):
                 f"Router {self.name!r} sent a {type(choice.payload).__name__} to {way.name!r}. A "
                 "Send's payload is a dict of that node's arguments."
             )
-        return (way.out[0] if isinstance(way, Join) else way), choice
+        return (way if isinstance(way, Step) else way.out[0]), choice
 
     def _way(self, choice: Any) -> Vertex:
         name = choice.name if isinstance(choice, Node) else choice

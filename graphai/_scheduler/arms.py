@@ -112,7 +112,7 @@ def result_of(arm: Path, output: dict[str, Any], ending: Path) -> ArmResult:
         first = first.out[0]
     name = (ending.previous or "") if first is None or type(first) is Join else first.name
     item, label = _item_and_label(arm)
-    return ArmResult(name, arm.place[-1], item, label, ending.status, output, ending.error)
+    return ArmResult(name, arm.place[-1], isolate(item), label, ending.status, output, ending.error)
 
 
 def arm_results(path: Path) -> list[ArmResult]:
@@ -120,7 +120,11 @@ def arm_results(path: Path) -> list[ArmResult]:
     if path.arrivals is None:
         return []
     if not path.arrivals:  # It passed straight through.
-        return [ArmResult(path.previous or "", 0, None, "0", "succeeded", dict(path.output), None)]
+        return [
+            ArmResult(
+                path.previous or "", 0, None, "0", "succeeded", isolate(dict(path.output)), None
+            )
+        ]
     fork, arrivals = path.arrivals
     groups: dict[Path, tuple[Values, list[Path]]] = {}
     for arrival in arrivals:
@@ -131,12 +135,8 @@ def arm_results(path: Path) -> list[ArmResult]:
     for arm, (base, paths) in groups.items():
         succeeded = [each for each in paths if each.status == "succeeded"]
         writes = [write for each in succeeded for write in each.values.route(base)]
-        output = output_of(writes, base.rules)
+        output = isolate(output_of(writes, base.rules))
         results.append(result_of(arm, output, (succeeded or paths)[0]))
-    # Until the fork closes, other paths can see the same objects.
-    if path is not fork.parent:
-        for result in results:
-            result.output.update(isolate(result.output))
     return results
 
 

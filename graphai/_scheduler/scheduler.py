@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from .._plan import faults
 from .._plan.nesting import Kind, Nest
 from .._plan.plan import Plan
-from .._plan.vertices import Join, Map, Route, Step, Vertex
+from .._plan.vertices import Join, Map, Route, Step, Vertex, spelled_out
 from .._values.layers import NOTHING, Values
 from ..errors import (
     GraphCompileError,
@@ -59,8 +59,8 @@ class Scheduler(Ledger):
             if step.selects:
                 return route
             if type(output) is not dict:
-                output = writes
-        path.values.write(step.name, writes)
+                output = spelled_out(output) if step.is_router else writes
+        path.values.write(step.name, writes, step.takes)
         path.previous = step.name
         path.output = output
         path.steps += 1

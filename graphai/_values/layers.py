@@ -7,7 +7,7 @@ through `__missing__`: inherited values, contributions not yet reduced, and conf
 A layer with a parent also logs its writes. A join hands the logs of its arms to `absorb`.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -80,6 +80,8 @@ class Values(dict[str, Any]):
         else:
             raise conflict(key, self.unsettled[key])
         if type(value) is list and key in rules.reducers:
+            if key in rules.shared:  # Or what an arm appends would be added again at the join.
+                value = value.copy()
             self.handed[key] = value.copy()
         self[key] = value
         return value
@@ -118,7 +120,10 @@ class Values(dict[str, Any]):
             keys.update({**layer.given, **layer, **layer.unsettled})
         return list(keys)
 
-    def write(self, node: str, output: Mapping[str, Any]) -> None:
+    def write(
+        self, node: str, output: Mapping[str, Any], takes: Container[str] | None = ()
+    ) -> None:
+        """`takes` has the keys that the node takes, or is None for all."""
         reducers = self.rules.reducers
         for key in output:
             value = output[key]
@@ -133,7 +138,7 @@ class Values(dict[str, Any]):
                 if key not in reducers:
                     value = value.value
             if key in reducers:
-                self._contribute(Write(key, value, node))
+                self._contribute(Write(key, value, node), takes is None or key in takes)
                 continue
             if self.parent is not None:
                 if key not in self or key in self.heads or not self._as_inherited(key, value):
@@ -158,9 +163,9 @@ class Values(dict[str, Any]):
             layer = layer.parent
         return write
 
-    def _contribute(self, write: Write) -> None:
+    def _contribute(self, write: Write, taken: bool) -> None:
         key, returned = write.key, write.value
-        if type(returned) is list and key in self.handed:
+        if type(returned) is list and key in self.handed and (taken or returned is self[key]):
             given = self.handed[key]
             if extends(returned, self[key], given):
                 write.value, self[key] = returned[len(given) :], given

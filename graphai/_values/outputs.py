@@ -1,9 +1,7 @@
 """What the logged writes of arms and subgraphs come to."""
 
-from collections.abc import Collection
 from typing import Any
 
-from .isolation import equal
 from .layers import Values
 from .writes import ABSENT, Echo, Rules, Several, Write, by_key, concatenates, fold
 
@@ -28,7 +26,7 @@ def _reduced_alone(rules: Rules, key: str, writes: list[Write]) -> Any:
         return [write.value for write in writes]
 
 
-def passed_up(inner: Values, taken: Collection[str] | None, outer: Rules) -> dict[str, Any]:
+def passed_up(inner: Values, outer: Rules) -> dict[str, Any]:
     """The output of a subgraph whose first layer was `inner`."""
     output: dict[str, Any] = {}
     for key, group in by_key(inner.log).items():
@@ -40,10 +38,5 @@ def passed_up(inner: Values, taken: Collection[str] | None, outer: Rules) -> dic
         elif key in inner.unsettled:
             output[key] = Several(inner.unsettled[key])
         else:
-            output[key] = value = inner[key]
-            if key in outer.reducers and type(value) is list and (taken is None or key in taken):
-                # The subgraph worked on a copy, so only equality can show that it added to it.
-                given = inner.inherited(key)
-                if type(given) is list and equal(value[: len(given)], given):
-                    output[key] = value[len(given) :]
+            output[key] = inner[key]
     return output

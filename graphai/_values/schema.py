@@ -169,9 +169,10 @@ class StateView:
     def __init__(self, schema: Schema, source: Values, values: Values) -> None:
         """`source` is the path's `values`, or an attempt's layer over them."""
         self.values = values
+        self.reducers = values.rules.reducers
         self.given = schema.read(source)
         self.before = {k: v.copy() for k, v in self.given.items() if isinstance(v, CONTAINERS)}
-        watch = any(key in self.given and key not in self.before for key in values.rules.reducers)
+        watch = any(key in self.given and key not in self.before for key in self.reducers)
         self.state = schema.instance(self.given, schema.watching if watch else None)
         self.schema = schema
 
@@ -189,27 +190,35 @@ class StateView:
         return changes | {"choices" if isinstance(returned, list | tuple) else "choice": returned}
 
     def _changes(self, state: Any) -> dict[str, Any]:
-        assigned = getattr(state, "model_fields_set" if self.schema.is_model else "_assigned", ())
+        fields = fields_of(state) or {}
         if state is not self.state:
-            assigned = ()
-        return {
-            key: value
-            for key, value in (fields_of(state) or {}).items()
-            if key in assigned or self._changed(key, value)
-        }
+            return self._differences(fields)
+        assigned = getattr(state, "model_fields_set" if self.schema.is_model else "_assigned", ())
+        return {k: v for k, v in fields.items() if k in assigned or self._changed(k, v)}
+
+    def _differences(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Another instance may be a copy, in which only equality shows what was there before."""
+        found: dict[str, Any] = {}
+        for key, value in fields.items():
+            given = self.before.get(key, self.given.get(key, ABSENT))
+            if value is self.given.get(key, ABSENT):
+                found |= {key: value} if self._changed(key, value) else {}
+            elif not unchanged(value, given):
+                grown = type(value) is type(given) is list and equal(value[: len(given)], given)
+                found[key] = value[len(given) :] if grown and key in self.reducers else value
+        return found
 
     def _changed(self, key: str, value: Any) -> bool:
         if value is not self.given.get(key, ABSENT):
-            reduces = key in self.values.rules.reducers
-            return reduces or not unchanged(value, self.given.get(key, ABSENT))
+            return key in self.reducers or not unchanged(value, self.given.get(key, ABSENT))
         if key not in self.before:
             return False
         if not equal(value, self.before[key]):
             return True
         # A change deeper down is already in this path's own copy. Only a join needs to hear of it,
         # and then the value that the arm began with is there to compare with.
-        values = self.values
-        if key in values.rules.reducers or key in values.heads:
+        if key in self.reducers:
             return False
-        inherited = values.inherited(key)
-        return inherited is not ABSENT and not equal(value, inherited)
+        heads = self.values.heads.get(key)
+        known = heads[-1].value if heads else self.values.inherited(key)
+        return known is not ABSENT and not equal(value, known)

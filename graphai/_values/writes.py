@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 from .._records import Overwrite, Reducer, reducer
 from ..errors import ConflictError, GraphError, listing
-from .isolation import SCALARS, isolate
+from .isolation import isolate
 
 ABSENT: Any = object()
 
@@ -39,17 +40,24 @@ class Several(list[Write]):
     """A subgraph's output for a key that has no single value: contributions, or a conflict."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rules:
     reducers: Mapping[str, Reducer]
     shared: frozenset[str]
     last_wins: bool
-    _wider: dict[str, "Rules"] = field(default_factory=dict)
+    _wider: dict["str | Rules", "Rules"] = field(default_factory=dict)
 
     def sharing(self, key: str) -> "Rules":
         if key not in self._wider:
             self._wider[key] = replace(self, shared=self.shared | {key}, _wider={})
         return self._wider[key]
+
+    def around(self, inner: "Rules") -> "Rules":
+        """The rules inside a subgraph: its own, and these for the keys that it says nothing of."""
+        if inner not in self._wider:
+            reducers = {**self.reducers, **inner.reducers}
+            self._wider[inner] = Rules(reducers, self.shared | inner.shared, inner.last_wins)
+        return self._wider[inner]
 
 
 def unwrap(fn: Reducer) -> Reducer:
@@ -106,13 +114,19 @@ def _at_once(fn: Reducer, parts: list[Any]) -> Any:
 def extends(returned: list[Any], held: Any, given: list[Any]) -> bool:
     """Whether `returned` is the list `held`, first handed out as `given`, with more on its end.
 
-    Equal scalars are often one object, so they prove nothing about another list.
+    Equal strings, tuples and the like are often one object, and so prove nothing.
     """
     return (
         len(returned) >= len(given)
         and all(map(operator.is_, returned, given))
-        and (returned is held or SCALARS.isdisjoint(map(type, given)))
+        and (returned is held or all(map(_has_identity, set(map(type, given)))))
     )
+
+
+def _has_identity(kind: Any) -> bool:
+    if is_dataclass(kind) or hasattr(kind, "model_fields"):
+        return True
+    return kind.__hash__ in (None, object.__hash__) and not issubclass(kind, type | NoneType)
 
 
 def standing(writes: Sequence[Write]) -> list[Write]:

@@ -1,0 +1,160 @@
+"""No write is dropped or counted twice, however a node spells it."""
+
+import asyncio
+import enum
+import operator
+from dataclasses import dataclass, field
+from typing import Annotated
+
+import pydantic
+import pytest
+
+from graphai import Retry, Send
+from tests.helpers import Boom, Traced, choose, raises, step, task, wire
+
+ADD = {"out": operator.add}
+
+
+@dataclass
+class Doc:
+    doc: dict = field(default_factory=dict)
+    out: Annotated[list, operator.add] = field(default_factory=list)
+
+
+async def test_a_retried_node_keeps_a_deep_change_to_what_its_arm_wrote():
+    def deep(state):
+        state.doc["meta"]["n"] = 2
+        return state
+
+    g = Traced(schema=Doc).wire(
+        "start -> a, other; a -> b; b, other => end",
+        a=lambda: {"doc": {"meta": {"n": 1}}},
+        b=task(deep, retry=2),
+    )
+    assert (await g.execute({}))["doc"] == {"meta": {"n": 2}}
+
+
+async def test_a_map_may_append_to_the_list_that_it_goes_over():
+    def work(state, item):
+        state.out.append(item * 2)
+        return state
+
+    g = Traced(schema=Doc).wire("start; work => end", work=work).add_map("start", "work", "out")
+    assert (await g.execute({"out": ["a", "b"]}))["out"] == ["a", "b", "aa", "bb"]
+
+
+@pytest.mark.parametrize("value", [enum.Enum("Vote", "YES").YES, ("user", "hi"), int, None])
+async def test_a_constant_that_is_contributed_again_counts_again(value):
+    def vote(out=()):
+        return {"out": [value]}
+
+    g = Traced(reducers=ADD).wire("start -> a -> end", start=vote, a=vote, end=vote)
+    assert (await g.execute({}))["out"] == [value] * 3
+
+
+async def test_only_a_node_that_took_a_list_can_have_returned_it_with_more():
+    message = step(out=[{"role": "system"}])
+    g = Traced(reducers=ADD).wire(
+        "start -> a -> end", start=message, a=lambda out: None, end=message
+    )
+    assert len((await g.execute({}))["out"]) == 2
+
+
+class Model(pydantic.BaseModel):
+    out: Annotated[list, operator.add] = []
+    x: int = 0
+
+
+async def test_a_copy_of_the_state_contributes_only_what_is_new():
+    g = Traced(schema=Model).wire(
+        "start -> end",
+        start=lambda state: state.model_copy(update={"x": 1}, deep=True),
+        end=lambda state: Model(out=[*state.out, "b"], x=state.x),
+    )
+    assert await g.execute({"out": ["a"]}) == {"out": ["a", "b"], "x": 1}
+
+
+async def test_changing_arms_reaches_neither_the_input_nor_another_attempt():
+    def end(arms, ctx):
+        arms[0].output["out"].append("attempt")
+        arms[0].item["score"] = 1
+        if ctx.attempt == 1:
+            raise Boom
+        return {"seen": arms[0].output["out"]}
+
+    g = wire("start; work => end", work=lambda: {"out": [1]}, end=task(end, retry=Retry(delay=0)))
+    items = [{}]
+    result = await g.add_map("start", "work", "items").execute({"items": items})
+    assert (result["out"], result["seen"], items) == ([1], [1, "attempt"], [{}])
+
+
+def around(inner, **options):
+    g = Traced(**options).wire("start; end")
+    return g.add_edge("start", inner.as_node("sub")).add_edge("sub", "end")
+
+
+async def test_a_subgraph_follows_the_outer_reducers_and_shared_keys():
+    def count(n, cache):
+        cache["hit"] = True
+        return {"n": 1, "out": ["a"]}
+
+    inner = wire("start -> end", start=count, end=step(out=["b"]))
+    g = around(inner, reducers=ADD | {"n": operator.add}, shared=["cache"])
+    cache = {}
+    result = await g.execute({"n": 1, "cache": cache})
+    assert (result["n"], result["out"], cache) == (2, ["a", "b"], {"hit": True})
+
+
+async def test_a_subgraphs_schema_may_have_fields_of_its_own():
+    inner = Traced(schema=Model).wire("start -> end", start=step(x=1, out=["a"]))
+    assert await around(inner, schema=Doc).execute({}) == {"doc": {}, "out": ["a"]}
+
+
+async def test_a_branch_sees_a_routers_choice_however_it_was_spelled():
+    g = wire("start -> end; audit", start=choose("end"), audit=lambda upstream: None)
+    await g.add_branch("start", "audit").execute({})
+    assert g.took("audit", "upstream") == [{"node": "start", "output": {"choice": "end"}}]
+
+
+async def test_a_send_to_a_maps_worker_starts_the_worker():
+    g = wire("start; work => end", start=choose([Send("work", {"n": 5})]), work=lambda n: {"m": n})
+    assert await g.add_map("start", "work", "items").execute({}) == {"m": 5}
+
+
+async def test_progress_may_be_async():
+    seen = []
+
+    async def show(finished):
+        await step(1)()
+        seen.append(finished)
+
+    await wire("start -> end").execute_many([{}] * 7, 2, on_progress=show)
+    assert seen == [1, 2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.asyncio_only
+async def test_execute_sync_in_an_event_loop_says_what_to_use():
+    with raises("await graph.execute"):
+        wire("start -> end").execute_sync({})
+
+
+@pytest.mark.asyncio_only
+@pytest.mark.parametrize("options", [{}, {"timeout": 5}], ids=str)
+async def test_a_cancelled_future_fails_one_branch_and_spares_the_background(options):
+    rows = []
+
+    async def audit(i):
+        if i == 1:
+            future = asyncio.Future()
+            future.cancel()
+            await future
+        rows.append(i)
+
+    g = wire("start -> end; audit", audit=task(audit, **options))
+    g.add_branch("start", "audit", wait=False)
+    async with g.background():
+        results = []
+        for i in range(3):
+            results.append(await g.execute({"i": i}))
+            await asyncio.sleep(1)
+    assert (rows, [len(each.branch_errors) for each in results]) == ([0, 2], [0, 1, 0])
