@@ -1,0 +1,1 @@
+"""Reads a stored run without its graph, and writes it as one HTML page."""

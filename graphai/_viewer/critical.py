@@ -1,0 +1,54 @@
+"""The critical path: the chain of calls that decided when a run ended.
+
+It is traced backwards from the call that ended last. Each call waited for whichever ended last
+before it began, among those that it can wait for:
+
+- an earlier step of its own path, with the arms, subgraphs and branches of that step;
+- for the destination of a join, a source in another arm of its fork;
+- for the first call of an arm, the last of an arm ahead of it, which freed a `max_parallel` slot.
+"""
+
+from .history import Call, History
+from .places import Turn, Turns
+
+
+def critical_path(history: History) -> list[Call]:
+    calls = sorted(history.calls, key=lambda call: call.ended)
+    first: dict[Turns, Call] = {}
+    last: dict[Turns, Call] = {}
+    for call in calls:
+        for depth in range(len(call.place.turns)):
+            arm = call.place.turns[: depth + 1]
+            first.setdefault(arm, call)
+            last[arm] = call
+
+    def waited(call: Call, earlier: Call) -> bool:
+        mine, theirs = _way(call), _way(earlier)
+        pairs = enumerate(zip(mine, theirs, strict=False))
+        depth = next((depth for depth, (a, b) in pairs if a != b), None)
+        if depth is None:  # The same call, before the run was resumed.
+            return True
+        own, other = mine[depth], theirs[depth]
+        if own.step != other.step or own.kind != other.kind:
+            return _rank(other) < _rank(own)
+        if own.kind != "arm":
+            return own.kind == "subgraph" and other.number < own.number
+        if history.links.joins(earlier.node, call.node) and depth == len(call.place.lane) - 1:
+            return True
+        opens = first.get(mine[: depth + 1]) is call and other.number < own.number
+        return opens and last.get(theirs[: depth + 1]) is earlier
+
+    path = calls[-1:]
+    for earlier in reversed(calls[:-1]):
+        if earlier.ended <= path[-1].started and waited(path[-1], earlier):
+            path.append(earlier)
+    return path[::-1]
+
+
+def _way(call: Call) -> Turns:
+    # A call comes after the attempts of a subgraph that it is the record of.
+    return (*call.place.turns, Turn("subgraph", call.place.step, 1 << 30, call.node))
+
+
+def _rank(turn: Turn) -> tuple[int, int]:
+    return turn.step, ("arm", "subgraph", "branch").index(turn.kind)
