@@ -1,0 +1,168 @@
+"""`runs`, `show` and `view`. They read the store, and never load a run's graph."""
+
+import asyncio
+import os
+import re
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from .._viewer.arms import Arms
+from .._viewer.history import Call, History
+from .._viewer.values import as_text
+from ..errors import suggestion
+from ..store import RunInfo
+from ._exits import BadInput, say
+from ._lines import STYLES, lines
+from ._questions import SHORT_ID, wording
+from ._stores import Location
+from ._text import clean, counted, duration, labelled, one_line, print_json
+from ._tree import Tree
+
+_ARMS = 50
+
+
+def _console() -> Console:
+    return Console(force_terminal=sys.stdout.isatty(), soft_wrap=True, highlight=False)
+
+
+def _target(info: RunInfo) -> str:
+    dry = " (dry run)" if "graphai.dry_run" in info.labels else ""
+    return one_line(info.labels.get("graphai.name", "")) + dry
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _about(info: RunInfo) -> dict[str, Any]:
+    return {
+        "run": info.id,
+        "status": info.status,
+        "target": info.labels.get("graphai.name"),
+        "dry_run": "graphai.dry_run" in info.labels,
+        "created": info.created.isoformat(),
+        "updated": info.updated.isoformat(),
+    }
+
+
+def list_runs(location: Location, status: str | None, limit: int, json: bool) -> None:
+    async def read() -> list[RunInfo]:
+        async with location.open() as store:
+            return await store.runs(status=status, limit=limit + 1)
+
+    found = [] if location.absent else asyncio.run(read())
+    found, more = found[:limit], found[limit:]
+    if json:
+        return print_json([_about(info) for info in found])
+    if not found:
+        return say(f"No {status + ' ' if status else ''}runs in {location.shown}.")
+    rows = [("RUN", "STATUS", "BEGAN", "ELAPSED", "TARGET")]
+    for info in found:
+        elapsed = duration((info.updated - info.created).total_seconds())
+        rows.append((one_line(info.id), info.status, _when(info.created), elapsed, _target(info)))
+    widths, console = [max(map(len, column)) for column in zip(*rows, strict=True)], _console()
+    for row in rows:
+        cells = [Text(cell.ljust(width)) for cell, width in zip(row, widths, strict=True)]
+        cells[1].stylize(STYLES.get(row[1], ""))
+        line = Text("  ", "dim" if row is rows[0] else "").join(cells)
+        line.rstrip()
+        console.print(line)
+    return say("There are older runs: raise --limit.") if more else None
+
+
+def show(location: Location, name: str, wanted: str | None, json: bool) -> None:
+    history = asyncio.run(location.history(name))
+    calls = history.shown if wanted is None else _calls(history, wanted)
+    if json:
+        print_json(_as_json(history, calls))
+    elif wanted is not None:
+        print("\n\n".join(_details(history, call) for call in calls))
+    else:
+        _overview(location, history)
+
+
+def _calls(history: History, wanted: str) -> list[Call]:
+    if found := [call for call in history.calls if wanted in (call.id, call.node)]:
+        return found
+    hint = suggestion(wanted, {call.node for call in history.shown})
+    raise BadInput(f"Run {history.info.id!r} has no recorded call of {wanted!r}.{hint}")
+
+
+def _overview(location: Location, history: History) -> None:
+    info, console = history.info, _console()
+    tree = Tree(Arms(history.links, history.input), history.is_workflow)
+    tree.recall(history)
+    title = one_line(f"Run {info.id}") + (f" of {_target(info)}" if _target(info) else "")
+    console.print(Text.assemble(f"{title}: ", (info.status, STYLES.get(info.status, ""))))
+    took = duration(history.ended - history.started)
+    print(f"Began {_when(info.created)}, {counted(len(history.shown), 'call')} in {took}")
+    for line in lines(tree, most=_ARMS):
+        # Rich refuses what the stream cannot encode.
+        console.print(line) if console.encoding.startswith("utf") else print(line.plain)
+    if history.error:
+        print(labelled("error", history.error))
+    for asked in history.waiting:
+        print(f"\nQuestion {asked.id[:SHORT_ID]}\n{wording(asked.node, asked.question)}")
+    if info.status not in ("finished", "running", "abandoned") and "graphai.kind" in info.labels:
+        print(clean(f"Go on with: {location.command('resume', info.id)}"))
+
+
+def _details(history: History, call: Call) -> str:
+    state = "failed" if call.failed else "finished"
+    later = ", and ran again" if call.superseded else ""
+    rows = [f"== {one_line(call.id)} {state} in {duration(call.ended - call.started)}{later}"]
+    rows += [labelled(f"attempt {n}", error) for n, (_, error) in enumerate(call.attempts, 1)]
+    rows += [labelled("error", call.error)] if call.error else []
+    rows += [labelled(key, as_text(v)) for key, v in history.visible(call.output).items()]
+    rows += [labelled(f"changed {k}", as_text(v)) for k, v in history.visible(call.changed).items()]
+    return "\n".join(rows)
+
+
+def _as_json(history: History, calls: list[Call]) -> dict[str, Any]:
+    return _about(history.info) | {
+        "input": history.given,
+        "error": history.error,
+        "questions": [vars(asked) for asked in history.questions.values()],
+        "calls": [
+            {
+                "id": call.id,
+                "node": call.node,
+                "status": "failed" if call.failed else "finished",
+                "started": call.started,
+                "ended": call.ended,
+                "attempts": [{"ended": time, "error": error} for time, error in call.attempts],
+                "error": call.error,
+                "output": history.visible(call.output),
+                "changed": history.visible(call.changed),
+                "superseded": call.superseded,
+            }
+            for call in calls
+        ],
+    }
+
+
+def view(location: Location, name: str, output: Path | None, browse: bool) -> None:
+    from .._viewer.page import page
+
+    history = asyncio.run(location.history(name))
+    path = output or Path(f"run-{re.sub(r'[^A-Za-z0-9_.-]', '_', history.info.id)[:100]}.html")
+    if location.is_file and path.resolve() == Path(location.address).resolve():
+        raise BadInput("--output would overwrite the store. Choose another name.")
+    html = page(history)
+    try:
+        # It holds what the store does, and so is as private.
+        with open(path, "w", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
+            file.write(html)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+    print(clean(str(path)))
+    if browse:
+        import webbrowser
+
+        if not webbrowser.open(path.resolve().as_uri()):
+            say("No browser would open it.")

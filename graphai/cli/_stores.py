@@ -1,0 +1,76 @@
+"""Where runs are kept, and which one is meant."""
+
+import os
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .._viewer.history import History
+from ..errors import StoreError, listing
+from ..store import RunInfo, Store, open_store
+from ._exits import BadInput
+
+_DEFAULT = ".graphai/runs.db"
+
+
+@dataclass(frozen=True)
+class Location:
+    address: str  # Absolute, since `resume` changes directory.
+    shown: str
+    option: str  # What another command needs in order to find it. Never a password.
+    is_file: bool
+
+    @classmethod
+    def given(cls, option: str | None) -> Self:
+        address = option or os.environ.get("GRAPHAI_STORE") or _DEFAULT
+        # Whatever may be a connection string is left for the store to accept or refuse.
+        if any(mark in address for mark in ("://", "postgres:", "postgresql:", "=", ":memory:")):
+            return cls(address, "the store", " --store URL" if option else "", is_file=False)
+        again = f" --store {shlex.quote(address)}" if option else ""
+        return cls(os.path.abspath(address), address, again, is_file=True)
+
+    @property
+    def absent(self) -> bool:
+        return self.is_file and not os.path.exists(self.address)
+
+    def command(self, name: str, run_id: str) -> str:
+        return f"graphai {name} {shlex.quote(run_id)}{self.option}"
+
+    @asynccontextmanager
+    async def open(self, *, create: bool = False) -> AsyncIterator[Store]:
+        if self.absent and not create:
+            raise BadInput(
+                f"There are no runs here: {self.shown} does not exist. Go to the directory where "
+                "the run began, or pass --store."
+            )
+        if self.absent and self.shown == _DEFAULT:
+            # If this fails, so does the store, and it says why.
+            with suppress(OSError):
+                folder = Path(self.address).parent
+                folder.mkdir()
+                (folder / ".gitignore").write_text("*\n")
+        async with open_store(self.address) as store:
+            yield store
+
+    async def history(self, name: str) -> History:
+        async with self.open() as store:
+            info = await self._find(store, name)
+            return History(info, await store.history(info.id))
+
+    async def _find(self, store: Store, name: str) -> RunInfo:
+        with suppress(StoreError):
+            return await store.run(name)
+        if name == "last":
+            found = await store.runs(limit=1)
+        else:
+            found = [info for info in await store.runs() if name and info.id.startswith(name)]
+        if not found:
+            raise BadInput(
+                f"There is no run {name!r} in {self.shown}. `graphai runs{self.option}` lists them."
+            )
+        if len(found) > 1:
+            raise BadInput(f"{name!r} starts several ids: {listing(info.id for info in found)}.")
+        return found[0]
