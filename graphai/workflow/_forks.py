@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .. import ArmResult
+from .. import AllArmsFailedError, ArmResult
 from ..errors import suggestion
 from ._conditions import lookup
-from ._errors import WorkflowFailed
+from ._errors import WorkflowFailed, failure
 from ._outcome import Outcome, failed
 from ._scope import FRAMES, GATES, VISITS, Scope, public
 from ._spec import Stage
 
 MAX_ITEMS = 1_000
+
+_ALL_FAILED = "Every one of its arms failed. The first:"
 
 
 def items_of(fork: Stage, scope: Scope, dry_run: bool) -> tuple[list[Any], str]:
@@ -43,12 +45,23 @@ def gathered(fork: Stage, arms: Sequence[ArmResult], scope: Scope) -> Outcome:
                 gates[name] = gates.get(name) or problem
     statuses = {each["status"] for each in results}
     if statuses == {"failed"}:
-        outcome = failed(f"Every one of its arms failed. The first: {arms[0].error}")
+        outcome = failed(f"{_ALL_FAILED} {reason_of(arms[0].error)}")
     else:
         outcome = Outcome("succeeded" if statuses <= {"succeeded"} else "partially_succeeded")
     outcome.updates = {"parallel.results": results, "parallel.branch_count": len(results)}
     outcome.updates |= {VISITS: visits, GATES: scope.table(GATES) | gates}
     return outcome
+
+
+def all_failed(error: AllArmsFailedError) -> WorkflowFailed:
+    first = error.failures[0]
+    if isinstance(first.error, AllArmsFailedError):
+        return all_failed(first.error)
+    return failure(getattr(first.error, "fork", first.node), f"{_ALL_FAILED} {first.error}")
+
+
+def reason_of(error: Exception | None) -> str:
+    return str(all_failed(error) if isinstance(error, AllArmsFailedError) else error)
 
 
 def _written(arm: ArmResult) -> dict[str, Any]:
@@ -69,5 +82,5 @@ def _result(fork: Stage, arm: ArmResult, written: dict[str, Any]) -> dict[str, A
     result["status"] = written["outcome"] if arm.status == "succeeded" else "failed"
     result["context_updates"] = public(written)
     if arm.error is not None:
-        result["failure_reason"] = getattr(arm.error, "reason", str(arm.error))
+        result["failure_reason"] = getattr(arm.error, "reason", reason_of(arm.error))
     return result

@@ -43,10 +43,8 @@ def _unmet(context: dict[str, Any]) -> list[str]:
 class Conclusion:
     """`updates` and `target`, which is None where an arm ends. Raises if the path fails here."""
 
-    def __init__(
-        self, workflow: Workflow, stage: Stage, scope: Scope, outcome: Outcome, **details: Any
-    ) -> None:
-        self.workflow, self.stage, self.scope, self.details = workflow, stage, scope, details
+    def __init__(self, workflow: Workflow, stage: Stage, scope: Scope, outcome: Outcome) -> None:
+        self.workflow, self.stage, self.scope = workflow, stage, scope
         self.outcome = outcome = _forgiven(stage, outcome)
         self.updates = outcome.updates | self._bookkeeping()
         self.context = scope.context | self.updates
@@ -142,7 +140,7 @@ class Conclusion:
         if self.outcome.failed:
             raise self._failure()
         for name, reason in self.context[UNHANDLED].items():
-            raise failure(name, reason, updates=self.scope.written(self.updates))
+            raise self._failure_of(name, reason)
         return None
 
     def _past_gates(self, target: str) -> str:
@@ -157,10 +155,12 @@ class Conclusion:
         return target
 
     def _failure(self) -> WorkflowFailed:
-        updates = self.scope.written(self.updates)
-        error = failure(self.stage.id, self.outcome.reason, updates=updates, **self.details)
+        error = self._failure_of(self.stage.id, self.outcome.reason)
         error.__cause__ = self.outcome.cause
         return error
+
+    def _failure_of(self, node: str, reason: str) -> WorkflowFailed:
+        return failure(node, reason, updates=self.scope.written(self.updates), fork=self.scope.fork)
 
 
 def _forgiven(stage: Stage, outcome: Outcome) -> Outcome:

@@ -73,8 +73,7 @@ class Steps:
             outcome = failed(problem)
         else:
             outcome = _forks.gathered(self.stage, arms, scope)
-        # `failures` tells a resume which calls to make again.
-        output = self._finish(scope, replace(outcome, jump=self.stage.join), {}, failures=arms)
+        output = self._finish(scope, replace(outcome, jump=self.stage.join), {})
         return output | ({ITEMS: []} if self.stage.for_each else {})
 
     # A child workflow is "ID.enter", its own graph as this node, and "ID.leave".
@@ -87,7 +86,7 @@ class Steps:
 
     async def child_failed(self, error: Exception) -> Any:
         kind = TRANSIENT if isinstance(error, TimeoutError) else "deterministic"
-        return {"outcome": "failed", _CHILD_FAILURE: [str(error), kind]}
+        return {"outcome": "failed", _CHILD_FAILURE: [_forks.reason_of(error), kind]}
 
     async def leave(self, /, **values: Any) -> Any:
         *frames, frame = values[FRAMES]
@@ -102,11 +101,9 @@ class Steps:
     def _enter(self, scope: Scope) -> dict[str, Any]:
         return _routing.enter(self.workflow, self.stage, scope)
 
-    def _finish(
-        self, scope: Scope, outcome: Outcome, counted: Mapping[str, Any], **details: Any
-    ) -> Any:
+    def _finish(self, scope: Scope, outcome: Outcome, counted: Mapping[str, Any]) -> Any:
         outcome.updates |= counted
-        end = _routing.Conclusion(self.workflow, self.stage, scope, outcome, **details)
+        end = _routing.Conclusion(self.workflow, self.stage, scope, outcome)
         output = scope.output(end.updates)
         if not self.chooses:
             return output

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from .. import Graph, Node, NodeTimeoutError, Retry, node, router
+from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
 from ._errors import WorkflowFailed
+from ._forks import all_failed
 from ._layout import positions, ways_on
 from ._scope import ITEM, ITEMS
 from ._spec import Stage, Workflow
@@ -29,6 +30,12 @@ class WorkflowGraph(Graph):
             _add_stage(self, workflow.stages[name], ways[name])
         _connect(self, ways)
 
+    async def execute(self, *args: Any, **options: Any) -> Result:
+        try:
+            return await super().execute(*args, **options)
+        except AllArmsFailedError as error:
+            raise all_failed(error) from error
+
 
 def _ways(workflow: Workflow) -> dict[str, list[str]]:
     """For each stage, the graph nodes that may follow its last one."""
@@ -50,11 +57,10 @@ def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
     elif name == workflow.exit:
         graph.add_node(node(steps.exit, name=name, end=True))
     elif stage.join:
-        limit = stage.max_parallel
         graph.add_node(
             node(steps.fork, name=name)
             if stage.for_each
-            else router(steps.fork, name=name, max_parallel=limit, on_error="settle")
+            else router(steps.fork, name=name, **_fork_options(workflow, stage))
         )
         graph.add_node(last(steps.join, name=f"{name}.join"))
     elif stage.child:
@@ -65,6 +71,13 @@ def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
         stateful = stage.python is not None and "state" in stage.python.signature.parameters
         work = steps.work_with_state if stateful else steps.work
         graph.add_node(last(work, name=name, retry=retry_of(stage.backoff)))
+
+
+def _fork_options(workflow: Workflow, fork: Stage) -> dict[str, Any]:
+    # Where nothing can follow the failure of every arm, the fork raises, so a resume retries them.
+    conditional = any(edge.condition for edge in fork.edges)
+    goes_on = conditional or workflow.retry_target(fork) or fork.on_failure == "succeed"
+    return {"max_parallel": fork.max_parallel, "on_error": "settle" if goes_on else "collect"}
 
 
 def _child(workflow: Workflow, stage: Stage, steps: Steps, ways: list[str]) -> Node[Any]:
@@ -96,8 +109,7 @@ def _connect(graph: WorkflowGraph, ways: dict[str, list[str]]) -> None:
     for fork in filter(lambda stage: stage.join, stages):
         for head in (entry_of(graph.workflow.stages[name]) for name in fork.targets):
             if fork.for_each:
-                limit = fork.max_parallel
-                graph.add_map(fork.id, head, ITEMS, ITEM, max_parallel=limit, on_error="settle")
+                graph.add_map(fork.id, head, ITEMS, ITEM, **_fork_options(graph.workflow, fork))
             else:
                 graph.add_edge(fork.id, head)
         graph.add_join(arriving[f"{fork.id}.join"], f"{fork.id}.join", fork=fork.id)
