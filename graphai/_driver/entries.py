@@ -47,7 +47,7 @@ class Entry:
         if step.state_schema is not None:
             names = [*names, *step.state_schema.hints]
         arguments = {key: values[key] for key in names if key in values}
-        # What the arms wrote is the same objects as the merged values.
+        # What the arms wrote shares objects with the merged values.
         if "arms" in signature.injected and work.keywords["arms"]:
             arguments["arms"] = [arm.output for arm in work.keywords["arms"]]
         try:

@@ -81,7 +81,7 @@ class Journal:
 
     # Calls.
 
-    async def recall(self, call_id: str, path: Path, flow: "Flow | None" = None) -> Record | None:
+    async def recall(self, call_id: str, path: Path, flow: "Flow") -> Record | None:
         record, replay = self.calls.pop(call_id, None), self.replaying
         if record is not None and record.step <= path.basis:
             record = None
@@ -89,7 +89,7 @@ class Journal:
             await replay.turn(path, record, flow)
         return record
 
-    def replay(self, record: Record, path: Path, flow: "Flow | None" = None) -> Any:
+    def replay(self, record: Record, path: Path, flow: "Flow") -> Any:
         body = json.loads(record.body)
         path.basis = record.step
         for spoiled in body.get("spoiled", ()):
@@ -100,7 +100,7 @@ class Journal:
         return self._redo(flow, path, record, body, keep=True)
 
     def _redo(
-        self, flow: "Flow | None", path: Path, record: Record, attempt: dict[str, Any], keep: bool
+        self, flow: "Flow", path: Path, record: Record, attempt: dict[str, Any], keep: bool
     ) -> Any:
         """Takes what one attempt took, changes it as that did, and gives its output."""
         own, arguments = path.values, {}
@@ -109,8 +109,7 @@ class Journal:
             for key in attempt.get("took", ()):
                 if key == "arms" and values.peek(key) is ABSENT:
                     arguments[key] = [arm.output for arm in arm_results(path)]
-                    if flow is not None:
-                        flow.run.shown |= set().union(*arguments[key])
+                    flow.run.shown |= set().union(*arguments[key])
                 else:
                     arguments[key] = values[key]
             output = outcomes.output_of(self.classes, attempt, arguments)
@@ -179,10 +178,10 @@ class Journal:
         return error
 
     def hear(
-        self, error: Exception, step: int, flow: "Flow | None", path: Path, absorbed: bool = False
+        self, error: Exception, step: int, flow: "Flow", path: Path, absorbed: bool = False
     ) -> Exception:
         """Notes that the failure recorded at `step` is about to be raised on `path`."""
-        if absorbed or flow is None or (path.running and survives(flow, path)):
+        if absorbed or (path.running and survives(flow, path)):
             self.unabsorbed.discard(step)
         return self.blame(error, step)
 

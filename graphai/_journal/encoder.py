@@ -57,7 +57,10 @@ class Encoder:
             raise self._refusal(who, key, error) from None
 
     def fields(self, who: str, values: Mapping[Any, Any]) -> list[Any]:
-        return [[self.field(who, k, k), self.field(who, k, v)] for k, v in values.items()]
+        field = self.field
+        return [
+            [k if type(k) is str else field(who, k, k), field(who, k, v)] for k, v in values.items()
+        ]
 
     def changes(self, who: str) -> list[Any]:
         """What has changed in place in the arguments."""
@@ -166,9 +169,9 @@ class Encoder:
     def _stretch(self, value: list[Any], at: int, before: Shadow, place: Place) -> _Run | None:
         parts, start = before.parts, at
         if at >= len(parts) or parts[at] is not value[at]:
-            start = self._index(before).get(id(value[at]), -1)
-            if start < 0:
+            if (found := self._position(before, value[at])) is None:
                 return None
+            start = found
         most = min(len(value) - at, len(parts) - start)
         # Not `islice`, which walks to its start, and so is quadratic over a shuffled list.
         if most == 1 or value[at + 1] is not parts[start + 1]:
@@ -178,6 +181,8 @@ class Encoder:
 
     def _dict(self, value: dict[Any, Any], base: Any, place: Place) -> Any:
         old = base.parts if type(base) is Shadow and type(base.parts) is dict else {}
+        if not old and all(type(key) is str and key != "$" for key in value):
+            return {key: self._value(each) for key, each in value.items()}
         steps = {key: shadows.step_to(i, key) for i, key in enumerate(old)}
         # Worth an edit only if the old keys are all still there, and still first.
         edit = len(old) > 2 and len(value) >= len(old) and all(map(is_, value, old))
@@ -201,11 +206,14 @@ class Encoder:
     def _lists(self) -> list[tuple[Shadow, Place]]:
         return [(each, (key,)) for key, each in self.before.items() if _is_sequence(each)]
 
-    def _index(self, before: Shadow) -> dict[int, int]:
+    def _position(self, before: Shadow, value: Any) -> int | None:
+        # A history of dicts or models needs no index to tell that something new is not in it.
+        if len(before.children) == len(before.parts) and id(value) not in before.inside:
+            return None
         if id(before) not in self._positions:
             parts = before.parts if type(before.parts) is list else before.parts.values()
             self._positions[id(before)] = dict(zip(map(id, parts), count()))
-        return self._positions[id(before)]
+        return self._positions[id(before)].get(id(value))
 
     def _near(self, value: Any) -> Place | None:
         """Where `value` is an argument, or directly inside one."""
@@ -213,7 +221,7 @@ class Encoder:
             if source_of(before) is value:
                 return (key,)
             if type(before) is Shadow and type(before.source) is not set:
-                position = self._index(before).get(id(value))
+                position = self._position(before, value)
                 if position is not None:
                     return key, position
         return None

@@ -1,7 +1,7 @@
 import pytest
 
 from graphai import open_store
-from tests.stores import store_url  # noqa: F401
+from tests.stores import postgres_url, store_url  # noqa: F401
 
 
 @pytest.fixture(params=["asyncio", "trio"])

@@ -19,6 +19,11 @@ def outcome(result):
     return dict(result), result.conflicts, result.state, errors, failures
 
 
+def cuts(history):
+    """The steps that a crash may leave as the last. State is committed with the calls after it."""
+    return [record.step for record in history if record.kind != "state"]
+
+
 async def check_every_prefix(build, store, input):
     """Wherever a run is cut off, resuming it ends the same, and makes only the missing calls."""
     graph = build()

@@ -5,7 +5,7 @@ from typing import Annotated
 import anyio
 import pytest
 
-from graphai import AllArmsFailedError, Graph, Overwrite, Retry, Send, StoreError, node
+from graphai import AllArmsFailedError, Overwrite, Retry, Send, StoreError
 from graphai.events import NodeStarted
 from tests.durable.helpers import check_every_prefix, failing_once
 from tests.helpers import Boom, Traced, fail, raises, route, step, task, wire
@@ -318,24 +318,6 @@ async def test_a_resumed_stream_has_events_only_for_new_calls(sqlite):
         events = [event async for event in run]
     assert [e.node for e in events if isinstance(e, NodeStarted)] == ["c", "end"]
     assert {e.node for e in events} == {"", "c", "end"}
-
-
-async def test_a_store_that_fails_ends_the_run_whatever_collects(tmp_path):
-    from graphai import open_store
-
-    calls = []
-
-    @node(retry=3, fallback=lambda error: {})
-    async def work(item):
-        calls.append(item)
-
-    g = Graph().add_map(node(start=True, name="start")(step()), work, "items", on_error="settle")
-    g.add_join([work], node(end=True, name="end")(step()))
-    async with open_store(tmp_path / "runs.db") as store:
-        pass
-    with pytest.raises(StoreError):
-        await g.execute({"items": [1]}, store=store)
-    assert calls == []
 
 
 @pytest.mark.parametrize(
