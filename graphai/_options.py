@@ -59,6 +59,13 @@ class ForkOptions:
     max_parallel: MaxParallel = ...
     on_error: OnError = "raise"
 
+    def with_(self, other: "ForkOptions") -> "ForkOptions":
+        """These options, but for those that `other` gives."""
+        if other == DEFAULT_FORK:
+            return self
+        limit = self.max_parallel if other.max_parallel is ... else other.max_parallel
+        return ForkOptions(limit, self.on_error if other.on_error == "raise" else other.on_error)
+
     def checked(self, node: str) -> "ForkOptions":
         if self.max_parallel not in (..., None):
             check_count(f"max_parallel of {node!r}", self.max_parallel)

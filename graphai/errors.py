@@ -1,6 +1,7 @@
 """Every error that graphai raises. A node's own exception is raised as it is, never wrapped."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 
@@ -116,7 +117,8 @@ def check_option(what: str, value: object, allowed: tuple[str, ...]) -> None:
         raise GraphCompileError(f"{what} must be one of {listing(allowed)}, not {value!r}.")
 
 
-def add_note(error: BaseException, note: str) -> None:
-    # One exception object may be raised in many runs.
-    if note not in getattr(error, "__notes__", ()):
-        error.add_note(note)
+def add_note(error: BaseException, note: str, detail: str = "") -> None:
+    # One exception object may be raised many times, and a frozen one takes no notes.
+    if not any(known.startswith(note) for known in getattr(error, "__notes__", ())):
+        with suppress(AttributeError):
+            error.add_note(note + detail)

@@ -9,7 +9,7 @@ from .._scheduler.arms import arm_results
 from .._signature import INJECTED
 from .._values.isolation import isolate
 from .._values.layers import Values
-from .._values.schema import StateView
+from .._values.views import StateView
 from .._values.writes import ABSENT
 from ..errors import GraphError
 from .context import NodeCallback
@@ -58,7 +58,7 @@ def _injected(name: str, call: "Call", context: Any) -> Any:
             return flow.state
         case "arms":
             arms = arm_results(path)
-            flow.run.shown |= {key for arm in arms for key in arm.output}
+            flow.run.shown.update(key for arm in arms for key in arm.output)
             return arms
         case "ctx":
             return context

@@ -2,9 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from threading import get_ident
 
 from .tasks import Tasks, open_tasks
+
+_inside: ContextVar[tuple[Tasks, ...]] = ContextVar("graphai background", default=())
 
 
 class Background:
@@ -13,7 +16,9 @@ class Background:
         self._blocks: list[tuple[int, Tasks]] = []
 
     def current(self) -> Tasks | None:
-        return next((tasks for thread, tasks in self._blocks if thread == get_ident()), None)
+        """The block that the running task is inside, or else the oldest."""
+        blocks = [tasks for thread, tasks in self._blocks if thread == get_ident()]
+        return next((tasks for tasks in _inside.get() if tasks in blocks), next(iter(blocks), None))
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -21,11 +26,14 @@ class Background:
         async with open_tasks() as tasks:
             block = get_ident(), tasks
             self._blocks.append(block)
+            outer = _inside.get()
+            _inside.set((tasks, *outer))
             try:
                 yield
             except Exception as error:  # The branches drain first. Only cancellation stops them.
                 failure = error
             finally:
                 self._blocks.remove(block)
+                _inside.set(outer)
         if failure is not None:
             raise failure

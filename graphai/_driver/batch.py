@@ -38,7 +38,7 @@ async def run_many(
         done = 0
         while True:
             for input in islice(remaining, concurrency - (len(results) - done)):
-                waiting[len(results)] = input
+                waiting[len(results)] = input.copy() if type(input) is dict else input
                 tasks.start(one, len(results), copy_context())
                 results.append(None)
             if done == len(results):

@@ -70,9 +70,9 @@ class _Branch:
 
     def prepare(self, path: Path, plan: Plan, position: int, error: Exception | None) -> None:
         outer = self.flow
-        if outer.depth >= plan.max_steps:
+        if outer.depth >= max(plan.max_steps, 100):
             raise MaxStepsError(
-                f"Branches have started branches max_steps={plan.max_steps} times over.",
+                f"Branches have started branches {outer.depth} times over, past max_steps.",
                 max_steps=plan.max_steps,
             )
         keys = plan.read

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from .._plan.vertices import Step, spelled_out
+from .._plan.vertices import Step
 from .._scheduler.tree import Path
 from .._values.layers import Values
 from .._values.outputs import passed_up
@@ -64,7 +64,7 @@ class Call:
         except BaseException as stop:
             run.emit(NodePaused(*about) if isinstance(stop, Pause) else NodeCancelled(*about))
             raise
-        shown = spelled_out(output) if step.is_router else writes
+        shown = step.shown(output, writes, self.path.values)
         run.emit(NodeFinished(*about, shown) if self.path.running else NodeCancelled(*about))
         return output
 
@@ -178,8 +178,9 @@ class Call:
         await inner.drive()
         if inner.scheduler.error is not None:
             raise inner.scheduler.error
-        if not flow.on_side:
-            self.run.failures += inner.failures()
+        if failures := inner.failures():
+            flow.within = flow.within or []
+            flow.within += [((*path.place, path.steps), arm) for arm in failures]
         if self.run.journal is not None:
             self.run.journal.joined(inner.scheduler.root)
             path.basis = inner.scheduler.root.basis

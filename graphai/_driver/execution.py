@@ -36,8 +36,8 @@ async def execute(
                 await flow.drive()
             except Pause as pause:
                 run.questions = [*pause.questions]
-        if flow.scheduler.failures:
-            run.failures[:0] = flow.failures()
+        if flow.scheduler.failures or flow.within:
+            run.failures += flow.failures()
         if flow.scheduler.error is not None:
             raise flow.scheduler.error
         if run.questions:

@@ -6,6 +6,7 @@ calls the scheduler directly.
 
 from collections.abc import Mapping
 from contextvars import copy_context
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from .._plan.plan import Plan
@@ -39,6 +40,8 @@ class Flow:
     scratch: "Scratch | None" = None
     paused: Mapping[Path, list[Question]] = NOTHING  # type: ignore[assignment]
     supplied: Mapping[str, Any] = NOTHING  # Injected arguments that a test has chosen.
+
+    within: list[Any] | None = None  # Its subgraphs' failures, each after its place.
 
     # What another host replaces.
     call = calls.Call
@@ -148,9 +151,9 @@ class Flow:
             journal.causes(error) or step.node.subgraph or isinstance(error, StoreError)
         ):
             journal.blame(error, path.basis)  # Its output was recorded, and then refused.
-        # A join waits for the branches of a collected arm. The other arms of a run that is lost
-        # are cancelled first, so that none of them can cancel these branches by failing too.
-        if step.branches and scheduler.collects(path):
+        # A join waits for the branches of a collected arm. But whatever the failure cancels goes
+        # first, so that none of it can cancel these branches by failing too.
+        if step.branches and scheduler.fails_alone(path):
             await branches.start(self, path, step, error)
             if path.running:
                 scheduler.fail(path, error)
@@ -191,5 +194,7 @@ class Flow:
 
     def failures(self) -> list[ArmResult]:
         """In arm order, each after those inside it."""
-        arms = sorted(self.scheduler.failures, key=lambda arm: (*arm.place, UNLIMITED))
-        return [result_of(arm, {}, arm) for arm in arms]
+        own = [
+            ((*arm.place, UNLIMITED), result_of(arm, {}, arm)) for arm in self.scheduler.failures
+        ]
+        return [arm for _, arm in sorted([*own, *(self.within or ())], key=itemgetter(0))]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._channel import Channel
@@ -38,7 +39,6 @@ class Run:
     on_ask: Callable[[Question], Any] | None = None
     questions: Sequence[Question] = ()
     over = False
-    shown: frozenset[str] = frozenset()  # The keys that a node saw through `arms`.
 
     def __init__(self, deps: Any, background: Background | None) -> None:
         self.id = os.urandom(16).hex()
@@ -52,6 +52,11 @@ class Run:
         """The replay in progress, if any."""
         replay = self.journal and self.journal.replaying
         return replay if replay and not replay.over.is_set() else None
+
+    @cached_property
+    def shown(self) -> set[str]:
+        """The keys that a node saw through `arms`."""
+        return set()
 
     def listen(self, listeners: Iterable[Listener | None]) -> None:
         self.listeners = [each for each in listeners if each is not None]

@@ -6,7 +6,8 @@ once for each plan, so every answer is worked out once.
 
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from .reach import Reach
 from .topology import backward, dominators, forward, reachable
@@ -94,7 +95,9 @@ class Nest:
 
     @cached_property
     def _leads_back(self) -> set[Vertex]:
-        loop = self.geometry.reach.loops.get(self.fork, frozenset())
+        loop = self.geometry.reach.loops.get(self.fork)
+        if loop is None:
+            return set()
         enclosing = {nest.fork for nest in self.chain()} - {self.fork}
         back = set(reachable([self.fork], lambda v: loop.intersection(v.into), enclosing))
         return set() if back.isdisjoint(self.fork.out) else back
@@ -157,7 +160,11 @@ class Nest:
 
         for _ in reachable([(self.first, self)], onward):
             pass
-        return list(found)
+        if self.kind is not Kind.STATIC:
+            return list(found)
+        # A static arm ends at a join with one source only if it can get no further.
+        earlier = reduce(or_, [join.earlier for join in found], 0)
+        return [join for join in found if not (join.single and join.bit & earlier)]
 
     def onward(self, vertex: Vertex, floor: int) -> list[tuple[Vertex, "Nest"]]:
         """Where a path may be next. Of the routers above `floor` only the last is remembered."""

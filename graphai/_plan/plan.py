@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from .._options import DEFAULT_FORK
 from .._signature import annotation
 from .._values.schema import Schema, is_state_class
 from .._values.writes import Rules
@@ -180,7 +181,9 @@ class Planner:
                 arms: list[Choice] = [(way, None) for way in source.out]
                 source.onward = arms if len(arms) > 1 else next(iter(source.out), None)
                 source.on_side = not main
-                source.trusting = main and not (source.is_router or source.selects or source.schema)
+                source.trusting = main and not (
+                    source.is_router or source.selects or source.schema or source.node.subgraph
+                )
         claimed = {each.fork for each in made.values() if isinstance(each, Join)}
         for each in made.values():
             each.claimed = each.name in claimed and (each.is_router or isinstance(each, Map))
@@ -197,12 +200,12 @@ class Planner:
             step.selects = True
         else:
             node = self.wiring.nodes[way]
-            step = Step(node, self.wiring._forks.get(way, node.fork), schema)
+            step = Step(node, node.fork.with_(self.wiring._forks.get(way, DEFAULT_FORK)), schema)
             step.is_end = way in self.wiring._ends
         node = step.node
         if schema is not None and "state" in node.signature.injected:
             step.state_schema = self._state_schema(node, schema)
-            step.takes = step.takes and [*step.takes, *step.state_schema.hints]
+            step.takes = step.takes and dict.fromkeys(step.state_schema.hints, False) | step.takes
         extras = node.retry, node.timeout, node.fallback, node.limit, node.subgraph
         step.bare = (
             node.is_async

@@ -7,6 +7,7 @@ for loops again.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from .topology import backward, components, forward, postorder, reachable
 from .vertices import Join, Step, Vertex
@@ -112,7 +113,9 @@ class Reach:
         """A way back waits only for its router's arms, so it holds nobody back from other paths."""
         for back in self.joins:
             if back.returns and back.earlier:
-                others = reachable(self.vertices[:1], forward, back.out)
+                loop = self.loops[back.out[0]]
+                entries = [each for each in loop if each.id == 0 or not loop.issuperset(each.into)]
+                others = reachable(entries, partial(_within, loop), back.out)
                 back.earlier &= ~sum(each.bit for each in others if isinstance(each, Join))
 
     def _solve(self, returning: int) -> list[int]:
@@ -136,6 +139,10 @@ class Reach:
             ahead = masks[(join.out[0] if join.returns else join).id] if join.out else 0
             masks.append(ahead & ~(join.earlier | join.bit | MOVING))
         return masks
+
+
+def _within(loop: frozenset[Vertex], vertex: Vertex) -> frozenset[Vertex]:
+    return loop.intersection(vertex.out)
 
 
 def _entering(vertex: Vertex, masks: list[int], returning: int) -> int:

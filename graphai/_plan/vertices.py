@@ -7,6 +7,7 @@ from typing import Any
 from .._options import DEFAULT_FORK, ForkOptions
 from .._records import ArmOnly, Send
 from .._values.layers import NOTHING, Values
+from .._values.outputs import displayed
 from .._values.schema import Schema, fields_of
 from .._wiring import BranchSpec, JoinSpec, MapSpec
 from ..errors import GraphError, MissingInputError, listing, suggestion
@@ -23,6 +24,10 @@ class Vertex:
         self.into: list[Vertex] = []
         self.is_router = False
         self.claimed = False  # Whether a join names this fork in `fork=`.
+
+    @cached_property
+    def joins(self) -> list["Join"]:
+        return [way for way in self.out if isinstance(way, Join)]
 
     @property
     def may_fork(self) -> bool:
@@ -83,10 +88,10 @@ class Step(Vertex):
         self.speaks = "ctx" in node.signature.injected or "callback" in node.signature.injected
         self.schema = schema
         self.state_schema: Schema | None = None
-        # The keys that its calls take, or None for all. A subgraph returns only what is new.
-        self.takes = None if node.signature.takes_all else list(node.signature.parameters)
-        if node.subgraph is not None:
-            self.takes = []
+        # The keys that its calls take, with whether by name. None stands for all.
+        self.takes: dict[str, bool] | None = dict.fromkeys(node.signature.parameters, True)
+        if node.signature.takes_all and node.subgraph is None:
+            self.takes = None
         self.is_router = node.is_router
         self.is_end = False
         self.selects = False  # Whether this is an `add_parallel`'s `select`, not a node.
@@ -135,10 +140,17 @@ class Step(Vertex):
             output = self._writes(output)
         if self.schema is not None:
             keys = [key for key, value in output.items() if type(value) is not ArmOnly]
+            keys = [key for key in keys if key != "success" or not self.on_side]
             self.schema.check_keys(keys, f"The output of node {self.name!r}")
         if self.on_side and output.get("success") is False:
             route = None
         return output, route
+
+    def shown(self, output: Any, writes: Mapping[str, Any], values: Values) -> Mapping[str, Any]:
+        """A call's output for branches, listeners and `upstream`."""
+        if self.is_router:
+            return output if type(output) is dict else spelled_out(output)
+        return writes if self.node.subgraph is None else displayed(writes, values.rules)
 
     def _writes(self, output: Any) -> Mapping[str, Any]:
         if output is None or isinstance(output, Mapping):

@@ -60,7 +60,10 @@ def open_arms(fork: Fork, count: int) -> list[Path]:
     opened = []
     if type(vertex) is Map:
         if fork.alike is None:
-            fork.alike = rules.sharing(vertex.spec.over), nest.arm(vertex, vertex.out[0], Kind.ITEM)
+            fork.alike = (
+                rules.mapping(vertex.spec.over, vertex.spec.item),
+                nest.arm(vertex, vertex.out[0], Kind.ITEM),
+            )
         rules, nest = fork.alike
         for index in range(start, stop):
             values = Values(rules, base, {vertex.spec.item: ways[index], "index": index})

@@ -2,7 +2,7 @@
 
 from .._plan.nesting import Kind
 from .._plan.reach import Reach
-from .._plan.vertices import Join, Vertex
+from .._plan.vertices import Join, Step, Vertex
 from ..errors import AllArmsFailedError, listing
 from .arms import result_of
 from .joins import in_arm_order
@@ -35,7 +35,8 @@ def _gatherers(arm: Path) -> list[Join]:
     if arm.fork is None or arm.first is None:
         return []
     if arm.fork.dynamic:
-        return arm.nest.gatherers
+        back = arm.fork.vertex.way_back if isinstance(arm.fork.vertex, Step) else None
+        return [*arm.nest.gatherers, *([back] if back else [])]
     return arm.nest.arm(arm.fork.vertex, arm.first, Kind.STATIC).gatherers
 
 
@@ -46,6 +47,10 @@ def next_join(arm: Path, mask: int, reach: Reach) -> Join:
         barred = (j for j in reach.joins if j.need or (j.returns and not j.bit & arm.returning))
         own = mask & ~sum(join.bit for join in barred)
     return next(reach.first(own), reach.end)
+
+
+def closes(join: Join, arm: Path) -> bool:
+    return join in _gatherers(arm)
 
 
 def rivals(arm: Path, join: Join, mask: int) -> list[Join]:

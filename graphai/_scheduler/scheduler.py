@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from .._plan import faults
 from .._plan.nesting import Kind, Nest
 from .._plan.plan import Plan
-from .._plan.vertices import Join, Map, Route, Step, Vertex, spelled_out
+from .._plan.vertices import Join, Map, Route, Step, Vertex
 from .._values.layers import NOTHING, Values
 from ..errors import (
     GraphCompileError,
@@ -58,8 +58,8 @@ class Scheduler(Ledger):
             writes, route = step.read(output)
             if step.selects:
                 return route
-            if type(output) is not dict:
-                output = spelled_out(output) if step.is_router else writes
+            if type(output) is not dict or not step.is_router:
+                output = step.shown(output, writes, path.values)
         path.values.write(step.name, writes, step.takes)
         path.previous = step.name
         path.output = output
@@ -90,6 +90,11 @@ class Scheduler(Ledger):
     def collects(self, path: Path) -> bool:
         """Whether the run would go on if `path` failed now."""
         return failures.catcher(path, path.at, self.plan.reach) is not None
+
+    def fails_alone(self, path: Path) -> bool:
+        """Whether a failure of `path` would cancel nothing and decide no race."""
+        reach = self.plan.reach
+        return not reach.needy and failures.catcher(path, path.at, reach) is path
 
     def rest(self, path: Path) -> None:
         """Gives up the slot of a path that backs off or waits for an answer."""
@@ -366,7 +371,7 @@ class Scheduler(Ledger):
     def _fail(self, path: Path, error: Exception, at: Vertex) -> None:
         reach = self.plan.reach
         if isinstance(at, Step):
-            add_note(error, f"Raised in node {at.name!r}{arms.whereabouts(path)}.")
+            add_note(error, f"Raised in node {at.name!r}", f"{arms.whereabouts(path)}.")
         fatal = isinstance(error, GraphCompileError | StoreError)
         arm = None if fatal else failures.catcher(path, at, reach)
         if arm is None or (fork := arm.fork) is None:
@@ -387,7 +392,7 @@ class Scheduler(Ledger):
             return None
         rivals = failures.rivals(arm, join, mask)
         if fork.vertex.options.on_error == "settle" and not rivals:
-            return self._stand_in(fork, join, arm.nest)
+            return self._stand_in(fork, join if failures.closes(join, arm) else reach.end, arm.nest)
         return self._fail(fork.parent, failures.all_failed(fork, join, rivals), fork.vertex)
 
 

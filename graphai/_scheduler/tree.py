@@ -139,9 +139,7 @@ class Fork:
     @property
     def direct(self) -> int:
         """How many of its ways are the forking node's own place in a join, and so not arms."""
-        if self.dynamic and not self.vertex.is_router:
-            return 0
-        return sum(self.ways.count((way, None)) for way in self.vertex.out if type(way) is Join)
+        return sum(self.ways.count((way, None)) for way in self.vertex.joins)
 
     def enqueue(self, path: Path) -> None:
         self.queue = self.queue or deque()

@@ -52,4 +52,4 @@ def equal(a: Any, b: Any) -> bool:
 
 
 def unchanged(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and equal(a, b)
+    return type(a) is type(b) and equal(a, b) and (not isinstance(a, dict) or list(a) == list(b))

@@ -7,25 +7,28 @@ through `__missing__`: inherited values, contributions not yet reduced, and conf
 A layer with a parent also logs its writes. A join hands the logs of its arms to `absorb`.
 """
 
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 from .._records import ArmOnly, Overwrite
 from ..errors import ConflictError
-from .isolation import SCALARS, equal, isolate, unchanged
+from .isolation import CONTAINERS, SCALARS, equal, isolate, unchanged
 from .writes import (
     ABSENT,
     Echo,
     Rules,
     Several,
     Write,
+    added,
     by_key,
     cannot_fail,
     conflict,
     extends,
     fold,
     standing,
+    starts_with,
+    unites,
 )
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -50,7 +53,7 @@ class Values(dict[str, Any]):
         # For a reducer key, what is still to be reduced. For a plain key, a conflict.
         self.unsettled: dict[str, list[Write]] = {}
         self.heads: dict[str, Sequence[Write]] = {}  # The last writes to each plain key.
-        self.handed: dict[str, list[Any]] = {}  # Each reducer list, as it was when first taken.
+        self.handed: dict[str, Any] = {}  # Each reducer key's container, as it was when taken.
 
     @classmethod
     def starting(
@@ -79,7 +82,7 @@ class Values(dict[str, Any]):
             value = self._reduced(key)
         else:
             raise conflict(key, self.unsettled[key])
-        if type(value) is list and key in rules.reducers:
+        if key in rules.reducers and isinstance(value, CONTAINERS):
             if key in rules.shared:  # Or what an arm appends would be added again at the join.
                 value = value.copy()
             self.handed[key] = value.copy()
@@ -121,9 +124,9 @@ class Values(dict[str, Any]):
         return list(keys)
 
     def write(
-        self, node: str, output: Mapping[str, Any], takes: Container[str] | None = ()
+        self, node: str, output: Mapping[str, Any], takes: Mapping[str, bool] | None = None
     ) -> None:
-        """`takes` has the keys that the node takes, or is None for all."""
+        """`takes` has the keys that the node takes, with whether by name. None stands for all."""
         reducers = self.rules.reducers
         for key in output:
             value = output[key]
@@ -141,18 +144,18 @@ class Values(dict[str, Any]):
                 self._contribute(Write(key, value, node), takes is None or key in takes)
                 continue
             if self.parent is not None:
-                if key not in self or key in self.heads or not self._as_inherited(key, value):
+                if key in self and (takes is None or takes.get(key)) and self._as_got(key, value):
+                    self.log.append(Echo(key, value, node))
+                else:
                     write = self._after_heads(Write(key, value, node))
                     self.log.append(write)
                     self.heads[key] = (write,)
-                elif key in self.given:
-                    self.log.append(Echo(key, value, node))
             if self.unsettled:
                 self.unsettled.pop(key, None)
             self[key] = value
 
-    def _as_inherited(self, key: str, value: Any) -> bool:
-        return unchanged(value, self.inherited(key))
+    def _as_got(self, key: str, value: Any) -> bool:
+        return key not in self.heads and unchanged(value, self.inherited(key))
 
     def _after_heads(self, write: Write) -> Write:
         layer = self
@@ -164,19 +167,24 @@ class Values(dict[str, Any]):
         return write
 
     def _contribute(self, write: Write, taken: bool) -> None:
-        key, returned = write.key, write.value
-        if type(returned) is list and key in self.handed and (taken or returned is self[key]):
-            given = self.handed[key]
-            if extends(returned, self[key], given):
-                write.value, self[key] = returned[len(given) :], given
-            elif returned is self[key]:
-                # Edited in place: this path keeps it as edited, and a join gets what is new.
-                known = set(map(id, given))
-                write.value = [each for each in returned if id(each) not in known]
-                self.handed[key] = returned.copy()
-                if self.parent is not None:
-                    self.log.append(write)
-                return
+        key = write.key
+        if key in self.handed and (taken or write.value is self[key]):
+            held, given = self[key], self.handed[key]
+            if write.value is held or extends(write.value, held):
+                rest = write.value[len(held) :] if type(held) is list else None
+                if type(held) is list and starts_with(held, given):
+                    write.value, self[key] = write.value[len(given) :], given
+                else:
+                    # Edited in place: this path keeps it as edited, and a join gets what is new.
+                    if self.parent is not None:
+                        new = added(held, given, self.inherited(key))
+                        self.log.append(Write(key, new, write.node))
+                    self.handed[key] = held.copy()
+                    if not rest:
+                        return
+                    write.value = rest
+            elif type(write.value) is type(given) is dict and unites(self.rules.reducers[key]):
+                write.value = added(write.value, given, self.inherited(key))
         if self.parent is not None:
             self.log.append(write)
         self._defer(key, [write])

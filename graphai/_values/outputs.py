@@ -1,5 +1,6 @@
 """What the logged writes of arms and subgraphs come to."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .layers import Values
@@ -24,6 +25,13 @@ def _reduced_alone(rules: Rules, key: str, writes: list[Write]) -> Any:
         return fold(rules.reducers[key], ABSENT, writes)
     except Exception:  # A reducer such as `lambda all, one: [*all, one]` needs its starting value.
         return [write.value for write in writes]
+
+
+def displayed(output: Mapping[str, Any], rules: Rules) -> dict[str, Any]:
+    """A subgraph's output as users see it."""
+    several = [write for value in output.values() if type(value) is Several for write in value]
+    plain = {key: value for key, value in output.items() if type(value) is not Several}
+    return plain | output_of(several, rules)
 
 
 def passed_up(inner: Values, outer: Rules) -> dict[str, Any]:

@@ -7,9 +7,8 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, 
 
 from .._records import Reducer, reducer
 from ..errors import ConflictError, GraphCompileError, GraphError, listing, suggestion
-from .isolation import CONTAINERS, equal, unchanged
-from .layers import Values
-from .writes import ABSENT, unwrap
+from .isolation import equal, isolate
+from .writes import unwrap
 
 
 def is_state_class(cls: Any) -> bool:
@@ -91,13 +90,27 @@ class Schema:
     def completed(self, input: dict[str, Any], given_as: type) -> dict[str, Any]:
         """A run's input with defaults, as a model would validate it."""
         self.check_keys(input, "The input")
-        input |= {key: make() for key, make in self.defaults.items() if key not in input}
-        if not self.is_model or issubclass(given_as, self.cls):
+        if not self.is_dict and issubclass(given_as, self.cls):
             return input
+        if not self.is_model:
+            input |= {key: make() for key, make in self.defaults.items() if key not in input}
+            return self._initialised(input) if hasattr(self.cls, "__post_init__") else input
+        fields = self.cls.model_fields
+        input |= {
+            k: make()
+            for k, make in self.defaults.items()
+            if k not in input and fields[k].is_required()
+        }
         try:
             return dict(self.cls.model_validate(input, by_name=True))
         except ValueError as error:
             raise GraphError(f"The input is not a valid {self.cls.__name__}: {error}") from error
+
+    def _initialised(self, input: dict[str, Any]) -> dict[str, Any]:
+        names = [each.name for each in dataclasses.fields(self.cls) if each.init]
+        if not input.keys() >= set(names):  # Nodes will write the rest.
+            return input
+        return fields_of(self.cls(**{name: isolate(input[name]) for name in names})) or {}
 
     def defaulted(self, given: Any) -> list[str]:
         """The keys for which the input `given` has no value of its own."""
@@ -150,7 +163,13 @@ class Schema:
             getattr(base, method)(state, key, value)
             object.__setattr__(state, "_assigned", {key, *getattr(state, "_assigned", ())})
 
-        return type(base.__name__, (base,), {method: assign, "__slots__": ("_assigned",)})
+        # It passes for the class itself, which equality, `replace` and pickling go by.
+        members = {
+            method: assign,
+            "__slots__": ("_assigned",),
+            "__class__": property(lambda _: base),
+        }
+        return type(base.__name__, (base,), members)
 
 
 class _Unreadable:
@@ -161,64 +180,3 @@ class _Unreadable:
         raise self._error
 
     __getitem__ = __getattr__
-
-
-class StateView:
-    """The `state` argument of one call, and what the call did to it."""
-
-    def __init__(self, schema: Schema, source: Values, values: Values) -> None:
-        """`source` is the path's `values`, or an attempt's layer over them."""
-        self.values = values
-        self.reducers = values.rules.reducers
-        self.given = schema.read(source)
-        self.before = {k: v.copy() for k, v in self.given.items() if isinstance(v, CONTAINERS)}
-        watch = any(key in self.given and key not in self.before for key in self.reducers)
-        self.state = schema.instance(self.given, schema.watching if watch else None)
-        self.schema = schema
-
-    def output(self, returned: Any) -> Any:
-        """What the call returned, with the fields that it assigned or changed as writes."""
-        if returned is self.state or (
-            not self.schema.is_dict and isinstance(returned, self.schema.cls)
-        ):
-            return self._changes(returned)
-        changes = self._changes(self.state)
-        if not changes:
-            return returned
-        if returned is None or isinstance(returned, dict):
-            return changes | (returned or {})
-        return changes | {"choices" if isinstance(returned, list | tuple) else "choice": returned}
-
-    def _changes(self, state: Any) -> dict[str, Any]:
-        fields = fields_of(state) or {}
-        if state is not self.state:
-            return self._differences(fields)
-        assigned = getattr(state, "model_fields_set" if self.schema.is_model else "_assigned", ())
-        return {k: v for k, v in fields.items() if k in assigned or self._changed(k, v)}
-
-    def _differences(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Another instance may be a copy, in which only equality shows what was there before."""
-        found: dict[str, Any] = {}
-        for key, value in fields.items():
-            given = self.before.get(key, self.given.get(key, ABSENT))
-            if value is self.given.get(key, ABSENT):
-                found |= {key: value} if self._changed(key, value) else {}
-            elif not unchanged(value, given):
-                grown = type(value) is type(given) is list and equal(value[: len(given)], given)
-                found[key] = value[len(given) :] if grown and key in self.reducers else value
-        return found
-
-    def _changed(self, key: str, value: Any) -> bool:
-        if value is not self.given.get(key, ABSENT):
-            return key in self.reducers or not unchanged(value, self.given.get(key, ABSENT))
-        if key not in self.before:
-            return False
-        if not equal(value, self.before[key]):
-            return True
-        # A change deeper down is already in this path's own copy. Only a join needs to hear of it,
-        # and then the value that the arm began with is there to compare with.
-        if key in self.reducers:
-            return False
-        heads = self.values.heads.get(key)
-        known = heads[-1].value if heads else self.values.inherited(key)
-        return known is not ABSENT and not equal(value, known)

@@ -1,6 +1,7 @@
 """A write, and the rules that combine several to one key."""
 
 import operator
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from itertools import chain
@@ -9,7 +10,7 @@ from typing import Any
 
 from .._records import Overwrite, Reducer, reducer
 from ..errors import ConflictError, GraphError, listing
-from .isolation import isolate
+from .isolation import equal, isolate
 
 ABSENT: Any = object()
 
@@ -31,7 +32,7 @@ class Write:
 
 
 class Echo(Write):
-    """Shows in the arm's output but never merges: an `ArmOnly`, or an item returned unchanged."""
+    """Shows in the arm's output but never merges: an `ArmOnly`, or a key returned unchanged."""
 
     __slots__ = ()
 
@@ -45,12 +46,14 @@ class Rules:
     reducers: Mapping[str, Reducer]
     shared: frozenset[str]
     last_wins: bool
-    _wider: dict["str | Rules", "Rules"] = field(default_factory=dict)
+    _wider: dict[object, "Rules"] = field(default_factory=dict)
 
-    def sharing(self, key: str) -> "Rules":
-        if key not in self._wider:
-            self._wider[key] = replace(self, shared=self.shared | {key}, _wider={})
-        return self._wider[key]
+    def mapping(self, over: str, item: str) -> "Rules":
+        """The rules in the arms of a map."""
+        if (over, item) not in self._wider:
+            shared = (self.shared | {over}) - {item}
+            self._wider[over, item] = replace(self, shared=shared, _wider={})
+        return self._wider[over, item]
 
     def around(self, inner: "Rules") -> "Rules":
         """The rules inside a subgraph: its own, and these for the keys that it says nothing of."""
@@ -111,16 +114,39 @@ def _at_once(fn: Reducer, parts: list[Any]) -> Any:
     return ABSENT
 
 
-def extends(returned: list[Any], held: Any, given: list[Any]) -> bool:
-    """Whether `returned` is the list `held`, first handed out as `given`, with more on its end.
+def unites(fn: Reducer) -> bool:
+    return fn in _UNITE
+
+
+def starts_with(longer: list[Any], start: list[Any]) -> bool:
+    return len(longer) >= len(start) and all(map(operator.is_, longer, start))
+
+
+def extends(returned: Any, held: Any) -> bool:
+    """Whether `returned` is the list `held` with more on its end.
 
     Equal strings, tuples and the like are often one object, and so prove nothing.
     """
     return (
-        len(returned) >= len(given)
-        and all(map(operator.is_, returned, given))
-        and (returned is held or all(map(_has_identity, set(map(type, given)))))
+        type(returned) is type(held) is list
+        and starts_with(returned, held)
+        and all(map(_has_identity, set(map(type, held))))
     )
+
+
+def added(now: Any, given: Any, inherited: Any) -> Any:
+    """What a list, dict or set has gained. `inherited` shows changes deeper down in a dict."""
+    if isinstance(now, set | Counter):
+        return now - given
+    if isinstance(now, list):
+        known = set(map(id, given))
+        return [each for each in now if id(each) not in known]
+    old = inherited if isinstance(inherited, dict) else given
+    return {
+        key: value
+        for key, value in now.items()
+        if value is not given.get(key, ABSENT) or not equal(value, old.get(key, value))
+    }
 
 
 def _has_identity(kind: Any) -> bool:

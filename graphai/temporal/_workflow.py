@@ -66,13 +66,12 @@ class RunWorkflow:
             run.failures, run.branch_errors = more["failures"], branch_errors(more)
             vertex, root.steps, root.previous, root.output, run.arms = more["position"]
             root.at = plan.vertices[vertex]
-        earlier = len(run.failures)
         async with flow.open_tasks() as run.detached:
             with suppress(Pause):  # The history is long. Detached branches finish first.
                 await flow.drive()
         if flow.scheduler.error is not None:
             raise flow.scheduler.error
-        run.failures[earlier:earlier] = flow.failures()
+        run.failures += flow.failures()
         if flow.scheduler.done:
             fill(Result(), run, plan, values)
         more = {

@@ -3,8 +3,9 @@
 import asyncio
 import enum
 import operator
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pydantic
 import pytest
@@ -158,3 +159,131 @@ async def test_a_cancelled_future_fails_one_branch_and_spares_the_background(opt
             results.append(await g.execute({"i": i}))
             await asyncio.sleep(1)
     assert (rows, [len(each.branch_errors) for each in results]) == ([0, 2], [0, 1, 0])
+
+
+@dataclass
+class Review:
+    items: list = field(default_factory=list)
+    approved: bool = False
+    facts: Annotated[dict, operator.or_] = field(default_factory=dict)
+    counts: Annotated[Counter, operator.add] = field(default_factory=Counter)
+    notes: Annotated[list, operator.add] = field(default_factory=list)
+
+
+def assigning(state, item):
+    state.approved = item
+    return state
+
+
+@pytest.mark.parametrize("work", [lambda state, item: {"approved": item}, assigning])
+async def test_a_result_that_equals_the_default_is_still_a_write(work):
+    g = Traced(schema=Review).wire("start; work => end", work=work, end=lambda arms: None)
+    result = await g.add_map("start", "work", "items").execute({"items": [False, True]})
+    assert [arm.output["approved"] for arm in g.took("end", "arms")[0]] == [False, True]
+    assert result.conflicts == {"approved": [False, True]}
+
+
+async def test_an_arm_contributes_only_what_it_changed_in_a_dict():
+    def a(state):
+        state.facts["k"] = "new"
+        state.counts["n"] += 1
+        return state
+
+    def b(state):
+        state.facts["other"] = 1
+        state.counts["n"] += 1
+        return state
+
+    def start(state):
+        state.counts["n"] += 1
+
+    g = Traced(schema=Review).wire(
+        "start -> a, b, c => end",
+        start=start,
+        a=a,
+        b=b,
+        c=lambda facts: {"facts": facts | {"c": 1}},
+    )
+    result = await g.execute({"facts": {"k": "old"}})
+    assert (result["facts"], result["counts"]) == ({"k": "new", "other": 1, "c": 1}, {"n": 3})
+
+
+async def test_assigning_a_field_plus_one_more_adds_one():
+    def note(state):
+        state.notes = [*state.notes, "x"]
+        return state
+
+    g = Traced(schema=Review).wire("start -> a -> end", start=note, a=note, end=note)
+    assert (await g.execute({}))["notes"] == ["x"] * 3
+
+
+async def test_spreading_a_typed_dict_writes_only_what_is_new():
+    class State(TypedDict):
+        n: Annotated[int, operator.add]
+        x: int
+        y: int
+
+    g = Traced(schema=State).wire(
+        "start -> a, b => end", a=lambda state: {**state, "x": 1}, b=lambda state: {**state, "y": 1}
+    )
+    assert await g.execute({"n": 5, "x": 0, "y": 0}) == {"n": 5, "x": 1, "y": 1}
+
+
+async def test_a_misspelt_field_is_refused():
+    g = Traced(schema=Review).wire(
+        "start -> end", end=lambda state: setattr(state, "aproved", True)
+    )
+    with raises("'aproved'", "'approved'"):
+        await g.execute({})
+
+
+async def test_a_dict_as_input_goes_through_post_init_and_default_factories():
+    @dataclass
+    class Text:
+        text: str
+        words: list = field(init=False)
+
+        def __post_init__(self):
+            self.words = self.text.split()
+
+    class Derived(pydantic.BaseModel):
+        a: int
+        b: int = pydantic.Field(default_factory=lambda data: data["a"] + 1)
+
+    assert (await Traced(schema=Text).wire("start -> end").execute({"text": "a b"}))["words"] == [
+        "a",
+        "b",
+    ]
+    assert await Traced(schema=Derived).wire("start -> end").execute({"a": 1}) == {"a": 1, "b": 2}
+
+
+async def test_an_arm_that_reorders_a_dict_writes_it():
+    g = wire("start -> a, b => end", a=lambda scores: {"scores": dict(sorted(scores.items()))})
+    assert list((await g.execute({"scores": {"b": 1, "a": 2}}))["scores"]) == ["a", "b"]
+
+
+async def test_a_history_that_was_edited_in_place_is_not_repeated():
+    def reply(out):
+        out.insert(0, {"role": "system"})
+        return {"out": [*out, {"role": "assistant"}]}
+
+    result = (
+        await Traced(reducers=ADD)
+        .wire("start -> end", end=reply)
+        .execute({"out": [{"role": "user"}]})
+    )
+    assert [each["role"] for each in result["out"]] == ["system", "user", "assistant"]
+
+
+async def test_a_map_over_the_item_of_a_map_leaves_the_input_alone():
+    g = wire("start; row; work => rows => end", work=lambda item: item["seen"].append(1))
+    input = {"table": [[{"seen": []}]]}
+    await g.add_map("start", "row", "table").add_map("row", "work", "item").execute(input)
+    assert input == {"table": [[{"seen": []}]]}
+
+
+async def test_upstream_shows_a_subgraphs_contributions_reduced():
+    inner = wire("start -> end", start=step(out=[1]), end=step(out=[2]))
+    g = Traced(reducers=ADD).wire("start; end", end=lambda upstream: None)
+    await g.add_edge("start", inner.as_node("sub")).add_edge("sub", "end").execute({})
+    assert g.took("end", "upstream") == [{"node": "sub", "output": {"out": [1, 2]}}]
