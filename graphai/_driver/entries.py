@@ -113,7 +113,7 @@ class Entry:
             if scratch is not None:
                 scratch.leave(self)
             if self.turn is not None:
-                self.turn.done.set()
+                self.turn.end()
 
     async def _commit(self, kind: str, with_state: bool) -> None:
         journal, scratch = self.journal, self.flow.scratch
@@ -142,7 +142,7 @@ class Entry:
     def _make(self) -> Record:
         journal = self.journal
         record = journal.record(self.kind, self.call_id, self.node, dumps(self.body), self.started)
-        self.step, self.turn = record.step, journal.take_turn(self.flow)
+        self.step, self.turn = record.step, journal.take_turn(self.flow, record)
         return record
 
 

@@ -6,6 +6,9 @@ newer than that, so when a call runs again, all that followed from it does too.
 
 import json
 from collections.abc import Awaitable
+from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from time import time
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +27,7 @@ from ..store import Hold, Record
 from .entries import Entry, Work, survives
 from .replay import Replay
 from .scratch import Scratch
+from .tasks import open_tasks
 from .turns import Turn
 
 if TYPE_CHECKING:
@@ -59,10 +63,9 @@ class Journal:
     async def commit(self, records: list[Record], **change: Any) -> None:
         await self.wait(self.hold.append(records, **change), None)
 
-    def take_turn(self, flow: "Flow") -> Turn | None:
-        """A place in line for the call whose record has just been made, if order matters."""
-        if self.racing:
-            self._last = Turn(flow, self._last)
+    def take_turn(self, flow: "Flow", record: Record) -> Turn:
+        """A place in line for the call whose record has just been made."""
+        self._last = Turn(flow, self._last, self.racing or record.kind == "failure")
         return self._last
 
     async def wait(self, written: Awaitable[None], turn: Turn | None) -> None:
@@ -138,11 +141,18 @@ class Journal:
         return await entry.record(entry.following(work) if state else work)
 
     async def setback(self, call: "Call", attempt: int) -> tuple[Exception, float | None] | None:
-        """How an attempt of a subgraph failed, if a replay need not enter it."""
-        name = f"{call.id}#{attempt}"
-        record = await self.recall(name, call.path, call.flow) if name in self.calls else None
-        if record is None:
+        """How an attempt of a subgraph failed, if that is recorded."""
+        name, path = f"{call.id}#{attempt}", call.path
+        if name not in self.calls or self.calls[name].step <= (basis := path.basis):
             return None
+        # Its calls are replayed for their branches and changes in place, until its end is due.
+        async with open_tasks() as tasks:
+            if call.run.replay:
+                tasks.start(partial(_relive, call), attempt, copy_context())
+            record = await self.recall(name, path, call.flow)
+            tasks.cancel(attempt)
+        assert record is not None
+        path.basis = basis
         body = json.loads(record.body)
         error = Decoder(self.classes).value(body["error"])
         self.hear(error, record.step, call.flow, call.path, absorbed=body["side"])
@@ -156,18 +166,16 @@ class Journal:
             return call.entry.setback(error, final=not again and node.fallback is None)
         absorbed = again or node.fallback is not None
         # Any other failure of a subgraph follows from its own records, and is retried from there.
-        if absorbed or isinstance(error, NodeTimeoutError):
+        if absorbed or (isinstance(error, NodeTimeoutError) and not self.causes(error)):
             body = {"error": Encoder(self.classes).error(error), "again": again}
             body["side"] = absorbed or call.flow.on_side
             record = self.record("failure", f"{call.id}#{attempt}", node.name, dumps(body))
-            turn = self.take_turn(call.flow)
+            turn = self.take_turn(call.flow, record)
             try:
                 await self.wait(self.hold.append([record]), turn)
             finally:
-                if turn is not None:
-                    turn.done.set()
-            if not self.causes(error) or absorbed:
-                self.hear(error, record.step, call.flow, call.path, absorbed)
+                turn.end()
+            self.hear(error, record.step, call.flow, call.path, absorbed)
         return None
 
     # What depends on what.
@@ -240,3 +248,8 @@ class Journal:
         changes = Encoder(self.classes, {"state": scratch.saved}).changes(f"Node {node!r}")
         scratch.saved = shadows.shadow(scratch.state, scratch.saved)
         return [self.record("state", scratch.owner, node, dumps(changes))] if changes else []
+
+
+async def _relive(call: "Call", attempt: int) -> None:
+    with suppress(Exception):
+        await call._subgraph(attempt)

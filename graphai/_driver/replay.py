@@ -76,7 +76,7 @@ class Replay:
                 event.set()
                 self.stirred = True
                 # What follows from a record must happen before the next, or it may lose a race.
-                await (self._settle() if self.racing or record.kind == "values" else checkpoint())
+                await (self._settle() if self.racing or _is_slow(record) else checkpoint())
                 while self._seating and self._make_room():
                     await self._settle()
                 if record.kind == "values":  # Again, over what a join has merged since.
@@ -102,3 +102,8 @@ class Replay:
             await checkpoint()
             idle = 0 if self.stirred else idle + 1
         self.stirred = idle < _TURNS
+
+
+def _is_slow(record: Record) -> bool:
+    """Whether the effects of `record` take more than one turn, as a subgraph's failure's do."""
+    return record.kind == "values" or (record.kind == "failure" and "#" in record.call_id)

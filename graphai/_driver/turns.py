@@ -1,7 +1,8 @@
 """Lets recorded calls go on in the order of their records, which is all that a replay knows.
 
-It matters only where a `need` join takes the first arms to arrive. Trio wakes the writers of one
-commit in any order, and the end of a subgraph or branch takes a while to reach the arm around it.
+Order decides which arms win a `need` join, and which failure cancels the others. Trio wakes the
+writers of one commit in any order, and the end of a subgraph or branch takes a while to reach the
+arm around it.
 """
 
 from typing import TYPE_CHECKING
@@ -16,19 +17,29 @@ _LOOPS_PER_LEVEL = 10
 
 
 class Turn:
-    """Its owner must set `done` as it goes on or is cancelled."""
+    """Its owner must call `end` as it goes on or is cancelled."""
 
-    def __init__(self, flow: "Flow", ahead: "Turn | None") -> None:
+    __slots__ = ("ahead", "decisive", "ended", "flow", "waking")
+
+    def __init__(self, flow: "Flow", ahead: "Turn | None", decisive: bool) -> None:
         self.flow = flow
         self.ahead = ahead
-        self.done = anyio.Event()
+        self.decisive = decisive  # Whether going on may cancel other arms.
+        self.ended = False
+        self.waking: anyio.Event | None = None
+
+    def end(self) -> None:
+        self.ended = True
+        if self.waking is not None:
+            self.waking.set()
 
     async def wait(self) -> None:
         # One that was cancelled in the line still knows whom it was behind.
         while (ahead := self.ahead) is not None:
-            if not ahead.done.is_set():
-                await ahead.done.wait()
-            if ahead.ahead is None and ahead.flow is not self.flow:
+            if not ahead.ended:
+                ahead.waking = ahead.waking or anyio.Event()
+                await ahead.waking.wait()
+            if ahead.decisive and ahead.ahead is None and ahead.flow is not self.flow:
                 for _ in range(_LOOPS_PER_LEVEL * ahead.flow.depth):
                     await checkpoint()
             self.ahead = ahead.ahead

@@ -234,3 +234,11 @@ async def test_a_pause_ends_a_stream_and_another_goes_on(store):
         async for _ in run:
             pass
     assert run.result == {"answer": 1}
+
+
+async def test_an_answer_fits_after_a_collected_timeout_inside_a_subgraph(sqlite):
+    inner = wire("start -> end", end=task(step(60), timeout=0.01))
+    g = wire("start; other; end", end=approve).add_node(inner.as_node("sub"))
+    g.add_parallel("start", ["sub", "other"], on_error="collect").add_join(["sub", "other"], "end")
+    [question] = await paused(g.execute({}, store=sqlite, run_id="r"))
+    assert await g.resume("r", store=sqlite, answers={question.id: 1}) == {"answer": 1}

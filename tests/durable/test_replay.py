@@ -9,7 +9,7 @@ from anyio.lowlevel import checkpoint
 
 from graphai import Retry, StoreError
 from tests.durable.helpers import check_every_prefix, outcome
-from tests.helpers import Boom, Traced, raises, step, task, wire
+from tests.helpers import Boom, Traced, fail, raises, step, task, wire
 from tests.store.helpers import stalled
 
 
@@ -201,3 +201,34 @@ async def test_a_reducer_that_now_gives_other_values_is_named_as_the_likely_caus
     with raises("'end'", "reducer", kind=StoreError):
         await build(lambda old, new: new).resume("r", store=sqlite)
     assert (await sqlite.run("r")).status == "finished"
+
+
+async def test_of_arms_that_fail_together_the_same_one_is_collected_again(sqlite):
+    async def work(item):
+        if item == 0:
+            with stalled(sqlite):  # So that the others share a commit.
+                for _ in range(5):
+                    await checkpoint()
+        await checkpoint()
+        raise Boom(item)
+
+    g = wire("start; many; work => gather; other; end", work=work)
+    g.add_map("many", "work", over="items").add_parallel(
+        "start", ["many", "other"], on_error="collect"
+    )
+    whole = await same_again(
+        g.add_join(["gather", "other"], "end"), sqlite, {"items": [*range(50)]}
+    )
+    assert len(whole.failures) == 1
+
+
+@pytest.mark.parametrize("last", [fail(), step(60)], ids=["fails", "times out"])
+async def test_a_subgraph_that_fell_back_keeps_its_branch_errors_and_changes(sqlite, last):
+    inner = wire(
+        "start -> end; audit", start=lambda notes: notes.lines.append(1), audit=fail(), end=last
+    )
+    sub = inner.add_branch("start", "audit").as_node("sub", timeout=1, fallback=lambda error: {})
+    g = Traced(types=[Notes]).wire("start; end").add_edge("start", sub).add_edge("sub", "end")
+    whole = await same_again(g, sqlite, {"notes": Notes()})
+    assert (whole["notes"], len(whole.branch_errors)) == (Notes([1]), 1)
+    assert inner.calls("start", "audit", "end") == [1, 1, 1]
