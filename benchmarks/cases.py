@@ -41,6 +41,17 @@ def map_items(size: int) -> Case:
     return case
 
 
+def message(index: int) -> dict:
+    # Not "role" and "content", which DeltaChannel would turn into a LangChain message.
+    return {"speaker": "assistant", "text": f"{index:010}" * 100}
+
+
+def durable_loop(steps: int) -> Case:
+    """A node takes all the `messages`, adds one of 1 kB, and chooses itself until `stop`."""
+    messages = list(map(message, range(steps)))
+    return lambda seed: ({"messages": [], "stop": steps}, {"messages": messages})
+
+
 def tokens(size: int) -> Case:
     """One node sends each word as a token, and a reader in another task keeps the text of each."""
 

@@ -11,13 +11,17 @@ import subprocess
 import sys
 import tracemalloc
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import NamedTuple
 
 from .cases import Case
 
 Run = Callable[[dict], Awaitable[Mapping]]
+Opened = Callable[[str], AbstractAsyncContextManager[Run]]  # Given the path of a SQLite file.
 
 # Long enough to swamp the clock, short enough to fit between other processes' bursts.
 BATCH_SECONDS = 0.01
@@ -76,6 +80,29 @@ async def at_once(run: Run, case: Case, *, runs: int) -> AsyncIterator[float]:
     await _timed(run_all, case, 1)  # warm up
     while True:
         yield await _timed(run_all, case, runs)
+
+
+async def _stored(opened: Opened, case: Case, seed: int) -> tuple[float, int]:
+    """The seconds of one run in a new database, and the bytes that it leaves once closed."""
+    with TemporaryDirectory() as folder:
+        async with opened(str(Path(folder, "runs.db"))) as run:
+
+            async def run_all(inputs):
+                return [await run(values) for values in inputs]
+
+            seconds = await _timed(run_all, lambda _: case(seed), 1)
+        files = [file for file in Path(folder).rglob("*") if file.is_file()]
+        return seconds, sum(file.stat().st_size for file in files)
+
+
+async def stored_seconds(opened: Opened, case: Case) -> AsyncIterator[float]:
+    for seed in count():
+        yield (await _stored(opened, case, seed))[0]
+
+
+async def stored_bytes(opened: Opened, case: Case) -> AsyncIterator[float]:
+    for seed in count():
+        yield (await _stored(opened, case, seed))[1]
 
 
 async def bytes_per_item(run: Run, case: Case) -> AsyncIterator[float]:

@@ -34,6 +34,15 @@ def _streamed(name: str, shape: str, paced: bool) -> Row:
     return Row(name, shape, (paced,), cases.tokens(100_000), target, only=only, max_rounds=10)
 
 
+def _durable(name: str, shape: str, args: tuple, target: Target, unit: str = "s") -> Row:
+    case = (cases.durable_loop if shape == "durable_loop" else cases.map_items)(args[0])
+    measure, rounds = (measures.stored_seconds, None) if unit == "s" else (measures.stored_bytes, 1)
+    only = ("graphai", "floor", "langgraph")
+    return Row(
+        name, shape, args, case, target, measure=measure, unit=unit, only=only, max_rounds=rounds
+    )
+
+
 # The other peers with a map would take longer over 100,000 items than every other row together.
 _HUGE = ("graphai", "floor", "pocketflow")
 
@@ -67,6 +76,10 @@ _TABLE = [
     _streamed("stream-events", "stream_events", paced=False),
     _streamed("stream-callback", "stream_text", paced=False),
     _streamed("stream-paced", "stream_events", paced=True),
+    _durable("durable-loop", "durable_loop", (500, False), Faster(5, "langgraph")),
+    _durable("durable-size", "durable_loop", (500, False), NearFloor(3), unit="B"),
+    _durable("durable-size-delta", "durable_loop", (500, True), NearFloor(3), unit="B"),
+    _durable("durable-map", "durable_map", (3_000,), Faster(10, "langgraph")),
     _sized(
         "memory",
         "map_items",

@@ -1,8 +1,11 @@
 """No library: the same nodes, called with plain awaits and `asyncio.gather`."""
 
 import asyncio
+import json
+import sqlite3
+from contextlib import asynccontextmanager, closing
 
-from ..cases import UNEVEN
+from ..cases import UNEVEN, message
 
 
 def chain(length):
@@ -62,6 +65,26 @@ def map_items(size):
         return await collect(await asyncio.gather(*map(worker, values["items"])))
 
     return run
+
+
+def durable_loop(steps, delta):
+    @asynccontextmanager
+    async def opened(path):
+        async def run(values):
+            messages = values["messages"]
+            while len(messages) < values["stop"]:
+                messages.append(message(len(messages)))
+                with db:
+                    db.execute("INSERT INTO steps VALUES (?)", [json.dumps(messages[-1])])
+            return values
+
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE steps (body)"
+            )
+            yield run
+
+    return opened
 
 
 def _gathered(arms):

@@ -2,12 +2,14 @@
 
 import asyncio
 import operator
+from contextlib import asynccontextmanager
+from functools import partial
 from itertools import pairwise
 
-from graphai import Callback, Graph, node, router
+from graphai import Callback, Graph, node, open_store, router
 from graphai.events import Token
 
-from ..cases import UNEVEN
+from ..cases import UNEVEN, message
 
 
 def import_statement():
@@ -69,6 +71,33 @@ def map_items(size):
     graph = Graph(reducers={"results": operator.add})
     graph.add_map(_start, worker, over="items", item="item").add_join([worker], collect)
     return _compiled(graph)
+
+
+def durable_loop(steps, delta):
+    @router(start=True)
+    async def agent(messages, stop):
+        choice = "agent" if len(messages) + 1 < stop else "done"
+        return {"messages": [message(len(messages))], "choice": choice}
+
+    @node(end=True)
+    async def done():
+        return {}
+
+    graph = Graph(max_steps=steps + 10, reducers={"messages": operator.add})
+    return _stored(_compiled(graph.add_edge(agent, agent).add_edge(agent, done)))
+
+
+def durable_map(size):
+    return _stored(map_items(size))
+
+
+def _stored(execute):
+    @asynccontextmanager
+    async def opened(path):
+        async with open_store(path) as store:
+            yield partial(execute, store=store)
+
+    return opened
 
 
 def stream_events(paced):

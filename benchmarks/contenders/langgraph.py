@@ -1,14 +1,22 @@
-"""LangGraph, with no checkpointer. Every function is async, so none goes to a thread."""
+"""LangGraph, with a checkpointer only in the durable rows.
+
+Every function is async, so none goes to a thread.
+"""
 
 import asyncio
 import operator
+from contextlib import asynccontextmanager
+from functools import partial
+from itertools import chain as flattened
 from itertools import pairwise
 from typing import Annotated, TypedDict
 
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send, StreamWriter
 
-from ..cases import UNEVEN
+from ..cases import UNEVEN, message
 
 
 class Counter(TypedDict):
@@ -21,6 +29,16 @@ class Batch(TypedDict):
     items: list[int]
     results: Annotated[list[int], operator.add]
     total: int
+
+
+class Chat(TypedDict):
+    messages: Annotated[list[dict], operator.add]
+    stop: int
+
+
+class DeltaChat(TypedDict):
+    messages: Annotated[list[dict], DeltaChannel(lambda old, new: list(flattened(old, *new)))]
+    stop: int
 
 
 class Speech(TypedDict):
@@ -57,6 +75,10 @@ def uneven():
 
 
 def map_items(size):
+    return _compiled(_map())
+
+
+def _map():
     async def spread(state):
         return [Send("worker", item) for item in state["items"]]
 
@@ -69,7 +91,32 @@ def map_items(size):
 
     graph = StateGraph(Batch).add_node("start", _start).add_node(worker).add_node(collect)
     graph.add_edge(START, "start").add_conditional_edges("start", spread, ["worker"])
-    return _compiled(graph.add_edge("worker", "collect"))
+    return graph.add_edge("worker", "collect")
+
+
+def durable_loop(steps, delta):
+    async def agent(state):
+        count = len(state["messages"])
+        goto = "agent" if count + 1 < state["stop"] else "done"
+        return Command(update={"messages": [message(count)]}, goto=goto)
+
+    graph = StateGraph(DeltaChat if delta else Chat).add_node(agent).add_node("done", _start)
+    return _stored(graph.add_edge(START, "agent"), steps)
+
+
+def durable_map(size):
+    return _stored(_map())
+
+
+def _stored(graph, steps=0):
+    @asynccontextmanager
+    async def opened(path):
+        async with AsyncSqliteSaver.from_conn_string(path) as saver:
+            await saver.setup()
+            config = {"recursion_limit": steps + 10, "configurable": {"thread_id": "run"}}
+            yield partial(graph.compile(saver).ainvoke, config=config, durability="sync")
+
+    return opened
 
 
 def stream_events(paced):
