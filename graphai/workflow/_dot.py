@@ -12,7 +12,6 @@ from ._syntax import parse
 
 MAX_NODES = 1_000
 MAX_EDGES = 5_000
-MAX_NESTING = 32
 
 _ESCAPES = {'"': '"', "\\": "\\", "n": "\n", "t": "\t"}
 
@@ -55,7 +54,7 @@ class Document:
         body: Any = parse(source).children[-1]
         for statement in body.children:
             if statement.data == "chain":
-                self._chain(statement, defaults, 0)
+                self._chain(statement, defaults)
             else:
                 self._set(statement, defaults)
 
@@ -80,11 +79,11 @@ class Document:
             kind, attributes = statement.children
             defaults[kind.lower()].update(self._settings(attributes.children))
 
-    def _chain(self, chain: Any, defaults: _Defaults, depth: int) -> list[Text]:
+    def _chain(self, chain: Any, defaults: _Defaults) -> list[Text]:
         """Adds a node or edge statement, and returns the nodes that it mentions."""
         *ends, listed = chain.children
         attributes = self._settings(listed.children if listed else [])
-        groups = [self._group(end, defaults, depth) for end in ends]
+        groups = [self._group(end, defaults) for end in ends]
         for name in groups[0] if len(groups) == 1 else ():
             self.nodes[name.text].attributes.update(attributes)
         for sources, targets in pairwise(groups):
@@ -95,9 +94,9 @@ class Document:
                 self.edges.append(DotEdge(source.text, target.text, source.place, merged))
         return [name for group in groups for name in group]
 
-    def _group(self, end: Any, defaults: _Defaults, depth: int) -> list[Text]:
+    def _group(self, end: Any, defaults: _Defaults) -> list[Text]:
         if end.data == "subgraph":
-            return self._subgraph(end.children[-1], defaults, depth + 1)
+            return self._subgraph(end.children[-1], defaults)
         names = [self._text(each) for each in end.children if each.data == "name"]
         for name in names:
             if not name.text:
@@ -108,10 +107,7 @@ class Document:
                 self.nodes[name.text] = DotNode(name.text, name.place, Attributes(defaults["node"]))
         return names
 
-    def _subgraph(self, body: Any, outer: _Defaults, depth: int) -> list[Text]:
-        if depth > MAX_NESTING:
-            place = Place(self.place.file, body.meta.line, body.meta.column)
-            raise place.error(f"Subgraphs may nest at most {MAX_NESTING} deep.")
+    def _subgraph(self, body: Any, outer: _Defaults) -> list[Text]:
         defaults = {kind: Attributes(outer[kind]) for kind in ("node", "edge")}
         defaults["graph"] = Attributes()
         # A subgraph's defaults cover its whole body, even what stands above them.
@@ -119,7 +115,7 @@ class Document:
             if statement.data != "chain":
                 self._set(statement, defaults)
         chains = (each for each in body.children if each.data == "chain")
-        names = {n.text: n for chain in chains for n in self._chain(chain, defaults, depth)}
+        names = {n.text: n for chain in chains for n in self._chain(chain, defaults)}
         label = defaults["graph"].text("label").strip().lower().replace(" ", "-")
         if label := re.sub(r"[^\w-]|_", "", label):
             for name in names:

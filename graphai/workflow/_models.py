@@ -8,7 +8,7 @@ from ..tools import ToolError
 from . import _chat
 from ._agent_tools import AgentTools
 from ._chat import Message, ModelFailure, TooLong
-from ._outcome import Outcome, failed, required_routing, routing_in
+from ._outcome import Outcome, failed, required_routing, routing_in, routing_schema
 from ._prompts import clipped, opening
 from ._schemas import Invalid
 from ._scope import EDGE
@@ -47,6 +47,7 @@ class _Conversation:
             self.earlier = visit.context.get(f"internal.thread.{self.thread}") or []
         self.turns: list[Message] = []
         self.rounds = 0
+        self.needs_schema = False
         self.tools = AgentTools(visit) if self.stage.kind == "agent" else None
         self.files = Workspace(visit.settings.workdir)
         self.old_status = self._status_time()
@@ -73,6 +74,8 @@ class _Conversation:
                     outcome = failed(f"The model's reply is not valid: {problem}.")
                     break
                 repairs -= 1
+                # Some servers ignore JSON mode, and still enforce a schema.
+                self.needs_schema |= not text.lstrip().startswith("{")
                 again = f"That reply is not valid: {problem}. Reply again, with only the JSON."
                 self.turns.append({"role": "user", "content": again})
         outcome.updates |= reply_keys(self.stage.id, text)
@@ -155,13 +158,20 @@ class _Conversation:
             options["reasoning_effort"] = ask.effort
         if self.tools is not None:
             options["tools"] = self.tools.schemas
-        elif stage.schema is not None:
+        elif stage.schema is not None or self.needs_schema:
+            schema = stage.schema.json if stage.schema else self._routing_schema()
             name = re.sub(r"[^A-Za-z0-9_-]", "_", stage.id)[:64]
-            described = {"name": name, "schema": stage.schema.json}
+            described = {"name": name, "schema": schema}
             options["response_format"] = {"type": "json_schema", "json_schema": described}
         elif stage.must_route:
             options["response_format"] = {"type": "json_object"}
         return options
+
+    def _routing_schema(self) -> dict[str, Any]:
+        following = (self.visit.workflow.stages[name] for name in self.stage.targets)
+        return routing_schema(
+            [s.for_each.removeprefix("context.") for s in following if s.for_each]
+        )
 
     def _read(self, text: str) -> Outcome:
         stage = self.stage

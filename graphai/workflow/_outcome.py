@@ -80,3 +80,22 @@ def required_routing(text: str) -> Outcome:
     if (outcome := routing_in(text)) is None:
         raise Invalid(f"it holds no JSON object with any of {listing(_TYPES)}")
     return outcome
+
+
+def routing_schema(arrays: list[str]) -> dict[str, Any]:
+    """The JSON Schema of a routing object that writes each key in `arrays`."""
+    updates = {
+        "type": "object",
+        "properties": {key: {"type": "array"} for key in arrays},
+        "required": arrays,
+        "additionalProperties": True,
+    }
+    properties = {
+        "outcome": {"enum": list(OUTCOMES)},
+        "failure_reason": {"type": "string"},
+        "preferred_next_label": {"type": "string"},
+        "suggested_next_ids": {"type": "array", "items": {"type": "string"}},
+        "context_updates": updates,
+    }
+    required = ["context_updates" if arrays else "outcome"]
+    return {"type": "object", "properties": properties, "required": required}

@@ -9,6 +9,9 @@ from ._files import Text
 with extra("workflow"):
     from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
+MAX_NESTING = 32
+MAX_TOKENS = 100_000
+
 _GRAMMAR = r"""
 start: _DIGRAPH [name] body
 body: "{" (_statement | ";")* "}"
@@ -56,12 +59,23 @@ _HINTS = {
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", propagate_positions=True)
+    return Lark(_GRAMMAR, parser="lalr")
 
 
 def parse(source: Text) -> Tree[Token]:
     try:
-        return _parser().parse(source.text)
+        parser, depth, token = _parser().parse_interactive(source.text), 0, None
+        for count, token in enumerate(parser.iter_parse()):
+            depth += {"LBRACE": 1, "RBRACE": -1}.get(token.type, 0)
+            if depth > MAX_NESTING + 1 or count == MAX_TOKENS:
+                place = Place(source.place.file, token.line or 1, token.column or 1)
+                raise place.error(
+                    f"A workflow may have at most {MAX_TOKENS:,} words, strings and symbols."
+                    if count == MAX_TOKENS
+                    else f"Subgraphs may nest at most {MAX_NESTING} deep."
+                )
+        tree: Tree[Token] = parser.feed_eof(token)  # type: ignore[no-untyped-call]
+        return tree
     except (UnexpectedCharacters, UnexpectedToken) as error:
         place = Place(source.place.file, max(error.line, 1), max(error.column, 1))
         raise place.error(_cause(error, source.text)) from None

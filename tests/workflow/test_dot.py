@@ -107,6 +107,7 @@ def test_a_file_means_the_same_however_it_is_saved(encoding, newline):
         pytest.param("{" * 20_000 + "}" * 20_000, "nest at most 32", id="deep"),
         pytest.param(" ".join(f"n{n}" for n in range(1001)), "1,000 nodes", id="nodes"),
         pytest.param("a" + "->a" * 5001, "5,000 edges", id="edges"),
+        pytest.param(";" * 100_000, "100,000 words", id="tokens"),
         pytest.param(" " * 1_000_000, "limit of 1,000,000 bytes", id="bytes"),
     ],
 )

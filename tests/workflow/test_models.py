@@ -54,6 +54,15 @@ async def test_an_invalid_reply_is_repaired_and_then_fails(model):
     assert "no complete JSON" in (await failure_of(graph.execute({}))).reason
 
 
+async def test_a_server_that_ignores_json_mode_is_given_a_schema(model):
+    model.script = [reply("Sure!"), reply({"context_updates": {"xs": []}})]
+    body = """a [output_schema=routing] f [shape=component, for_each="context.xs"]
+              start -> a -> f -> r -> exit"""
+    assert (await flow(TAB + body).execute({}))["parallel.results"] == []
+    schema = model.requests[1]["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["context_updates"]["required"] == ["xs"]
+
+
 async def test_fidelity_sizes_the_preamble(model):
     model.script = [reply("First."), reply("ok")] * 2
     await flow(TWO).execute({})
