@@ -193,7 +193,7 @@ class Graph(Drawable):
                 input = self._input(input)
             if more:
                 input, durable = await apply_options(run, plan, given, input, state, dict(more))
-            if self._listeners or self._debug or on_event:
+            if self._listeners or self._debug or on_event is not None:
                 run.listen([*self._listeners.values(), self._debug, on_event])
             run.callback = callback
             result.run_id, result._scratch = run.id, state

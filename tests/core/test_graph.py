@@ -276,3 +276,11 @@ async def test_state_can_be_assigned():
 async def test_the_start_node_keeps_its_default_for_upstream():
     g = wire("start -> end", start=lambda upstream=None: {"seen": upstream})
     assert await g.execute({}) == {"seen": None}
+
+
+async def test_a_listener_that_is_an_empty_list_still_hears():
+    class Seen(list):
+        __call__ = list.append
+
+    await wire("start -> end").execute({}, on_event=(seen := Seen()))
+    assert len(seen) == 6
