@@ -33,7 +33,6 @@ class Scratch:
         step: Any = steps.send
         given: Any = None
         while True:
-            self._blame(self._taking)  # A thread or a task of one of them did it.
             try:
                 signal = step(given)
             except StopIteration as stop:
@@ -44,6 +43,7 @@ class Scratch:
                 step, given = steps.send, (yield signal)
             except BaseException as thrown:
                 step, given = steps.throw, thrown
+            self._blame(self._taking)  # A thread or a task of one of them did it.
 
     def _blame(self, calls: set[object]) -> None:
         if not shadows.intact(self._seen):
