@@ -5,9 +5,10 @@ from typing import Annotated
 
 from .._extras import extra
 from . import _options as shared
+from ._exits import BadInput
 
 with extra("cli"):
-    from typer import Exit, Option, Typer
+    from typer import Argument, Exit, Option, Typer
 
 app = Typer(
     help="Run graphs and workflow files, watch them, and look back at their runs.",
@@ -34,12 +35,19 @@ def run(
     store: shared.Store = None,
     no_store: Annotated[bool, Option("--no-store", help="Keep no journal.")] = False,
     run_id: Annotated[str | None, Option(metavar="ID", help="Default: a random id.")] = None,
+    temporal: shared.Temporal = None,
+    name: shared.Name = "graphai",
 ) -> None:
     """Run a workflow file or a graph."""
     from ._running import Settings, begin
     from ._target import Target
 
     chosen = Target.named(target, inputs, model, nodes, workdir, dry_run)
+    if temporal is not None and not dry_run:
+        from . import _cluster
+
+        _refuse(store=store, allow=allow)
+        raise Exit(_cluster.begin(_cluster.Cluster(temporal, name), chosen, run_id, json))
     settings = Settings.given(store, allow, json, quiet)
     raise Exit(begin(chosen, settings, run_id, journaled=not no_store))
 
@@ -59,12 +67,51 @@ def resume(
     json: shared.Json = False,
     quiet: shared.Quiet = False,
     store: shared.Store = None,
+    temporal: shared.Temporal = None,
+    name: shared.Name = "graphai",
+    graph: Annotated[
+        str | None, Option(metavar="MODULE:GRAPH", help="With --temporal: the run's graph.")
+    ] = None,
 ) -> None:
     """Go on with a run that stopped, failed or paused."""
     from ._running import Settings, go_on
+    from ._target import Target
 
+    if (temporal is None) != (graph is None):
+        raise BadInput("--temporal and --graph go together.")
+    if temporal is not None and graph is not None:
+        from . import _cluster
+
+        _refuse(store=store, allow=allow, model=model, retry_failed=retry_failed)
+        cluster, target = _cluster.Cluster(temporal, name), Target.named(graph, None)
+        raise Exit(_cluster.go_on(cluster, target, run, answer or [], json))
     settings = Settings.given(store, allow, json, quiet)
     raise Exit(go_on(run, settings, answer or [], retry_failed, model))
+
+
+@app.command()
+def worker(
+    target: Annotated[str, Argument(metavar="TARGET", help="module:graph or file.py:graph.")],
+    temporal: Annotated[
+        str, Option(metavar="HOST:PORT", envvar="TEMPORAL_ADDRESS", help="The Temporal server.")
+    ] = "127.0.0.1:7233",
+    name: shared.Name = "graphai",
+    deps: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="The object that nodes get as ctx.deps.")
+    ] = None,
+    slots: Annotated[int, Option(min=1, metavar="N", help="Activities to run at once.")] = 100,
+) -> None:
+    """Serve a graph's runs on a Temporal cluster."""
+    from ._cluster import Cluster, serve
+    from ._target import Target
+
+    raise Exit(serve(Cluster(temporal, name), Target.named(target, None), deps, slots))
+
+
+def _refuse(**options: object) -> None:
+    for option, value in options.items():
+        if value:
+            raise BadInput(f"--{option.replace('_', '-')} does not go with --temporal.")
 
 
 @app.command()

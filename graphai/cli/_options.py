@@ -42,3 +42,9 @@ Store = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Temporal = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Run on this Temporal cluster's workers.")
+]
+Name = Annotated[
+    str, Option("--name", metavar="NAME", help="Tells applications apart on one Temporal cluster.")
+]

@@ -3,7 +3,7 @@
 from .._extras import extra
 
 with extra("temporal"):
-    from ._client import execute, resume
+    from ._client import check, execute, questions, resume
     from ._worker import worker
 
-__all__ = ["execute", "resume", "worker"]
+__all__ = ["check", "execute", "questions", "resume", "worker"]

@@ -74,6 +74,31 @@ async def resume(
     on_ask: OnAsk | None = None,
 ) -> Result:
     """Gives a run `answers`, and waits for it again. Cancelling this leaves the run going."""
+    program, handle = await _attach(client, graph, name, run_id)
+    if answers:
+        asked, _ = await _questions(program, handle)
+        if unknown := [each for each in answers if each not in asked]:
+            raise GraphError(
+                f"Run {run_id!r} waits for {listing(asked)}, not for {listing(unknown)}."
+            )
+        await _answer(program, handle, answers)
+    return await _outcome(program, handle, on_ask)
+
+
+async def questions(
+    client: Client, graph: Graph, run_id: str, *, name: str = "graphai"
+) -> list[Question]:
+    """The questions that a run waits on now."""
+    asked, _ = await _questions(*await _attach(client, graph, name, run_id))
+    return list(asked.values())
+
+
+def check(graph: Graph) -> None:
+    """Raises `GraphCompileError` for whatever in `graph` cannot work on a cluster."""
+    Program(graph, "")
+
+
+async def _attach(client: Client, graph: Graph, name: str, run_id: str) -> tuple[Program, Handle]:
     program, handle = Program(graph, name), _handle(client, run_id)
     try:
         queue = (await handle.describe()).task_queue
@@ -83,14 +108,7 @@ async def resume(
         raise GraphError(f"The cluster has no run {run_id!r}.") from None
     if queue != program.queue:
         raise GraphError(f"Run {run_id!r} began under another name, or with other wiring.")
-    if answers:
-        asked, _ = await _questions(program, handle)
-        if unknown := [each for each in answers if each not in asked]:
-            raise GraphError(
-                f"Run {run_id!r} waits for {listing(asked)}, not for {listing(unknown)}."
-            )
-        await _answer(program, handle, answers)
-    return await _outcome(program, handle, on_ask)
+    return program, handle
 
 
 def _handle(client: Client, run_id: str) -> Handle:
