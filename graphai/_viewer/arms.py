@@ -32,7 +32,10 @@ class Arms:
             return items and [_send_label(each) for each in items]
         if len(ways) == 1 and ways[0].kind == "map":
             items = self._seen(turns, ways[0].over)
-            return items and [_label(each) for each in items]
+            return items and [
+                "" if type(each) is int and each == index else _label(each)
+                for index, each in enumerate(items)
+            ]
         if len(ways) > 1 and all(way.kind == "edge" for way in ways):
             return [""] * len(ways)
         return None

@@ -11,6 +11,9 @@ before it began, among those that it can wait for:
 from .history import Call, History
 from .places import Turn, Turns
 
+# Arms that never wait run one after another even with slots to spare. That is no chain.
+_BRIEF = 0.005
+
 
 def critical_path(history: History) -> list[Call]:
     calls = sorted(history.calls, key=lambda call: call.ended)
@@ -35,8 +38,9 @@ def critical_path(history: History) -> list[Call]:
             return own.kind == "subgraph" and other.number < own.number
         if history.links.joins(earlier.node, call.node) and depth == len(call.place.lane) - 1:
             return True
-        opens = first.get(mine[: depth + 1]) is call and other.number < own.number
-        return opens and last.get(theirs[: depth + 1]) is earlier
+        mine, theirs = mine[: depth + 1], theirs[: depth + 1]
+        opens = first[mine] is call and other.number < own.number
+        return opens and last[theirs] is earlier and earlier.ended - first[theirs].started > _BRIEF
 
     path = calls[-1:]
     for earlier in reversed(calls[:-1]):

@@ -34,7 +34,7 @@ def to_store(graph: Wiring, *, is_workflow: bool) -> str:
     source = to_dot(graph, extra)
     if is_workflow:  # The file says none of this.
         source = re.sub(r"each internal\.\w+ in internal\.\w+", "for each", source)
-        source = re.sub(r"\\n(on_error=settle|fork=[^\\\"]*)", "", source)
+        source = re.sub(r"\\n(on_error=\w+|fork=[^\\\"]*)", "", source)
     return json.dumps({"dot": source, "paths": paths})
 
 

@@ -14,6 +14,11 @@ from .values import fields, readable, spelled
 ForkKey = tuple[Turns, int]
 """What a fork is inside, and the step that it opened at."""
 
+_BOOKKEEPING = {
+    "current_node", "failure_class", "failure_reason", "last_response", "last_stage",
+    "parallel.branch_count", "preferred_label",
+}  # fmt: skip
+
 
 @dataclass(eq=False)
 class Call:
@@ -46,6 +51,11 @@ def is_helper(node: str) -> bool:
 
 def is_internal(key: object) -> bool:
     return isinstance(key, str) and key.startswith("internal.")
+
+
+def is_bookkeeping(key: str) -> bool:
+    """Whether a workflow's value only serves its edges, or repeats another."""
+    return key in _BOOKKEEPING or key.startswith(("internal.", "graph."))
 
 
 def reported_failure(node: str, output: Any) -> str | None:
@@ -138,6 +148,12 @@ class History:
 
     def visible(self, values: dict[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in values.items() if not (self.is_workflow and is_internal(k))}
+
+    def notable(self, values: dict[str, Any]) -> dict[str, Any]:
+        """What is worth a person's time."""
+        if not self.is_workflow:
+            return values
+        return {k: v for k, v in values.items() if v != "" and not is_bookkeeping(k)}
 
     @cached_property
     def arm_labels(self) -> dict[ForkKey, list[str]]:

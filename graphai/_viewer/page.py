@@ -80,8 +80,8 @@ def _summary(history: History) -> dict[str, Any]:
 def _call(history: History, clock: Clock, call: Call) -> dict[str, Any]:
     rare = {
         "error": call.error,
-        "output": _pairs(history.visible(call.output)),
-        "changed": _pairs(history.visible(call.changed)),
+        "output": _pairs(history.notable(call.output)),
+        "changed": _pairs(history.notable(call.changed)),
         "attempts": [[clock.position(time), error] for time, error in call.attempts],
         "superseded": call.superseded,
     }

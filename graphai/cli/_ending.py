@@ -8,7 +8,7 @@ from typing import Any
 from .._log import _from_user
 from .._records import Question
 from .._result import Result
-from .._viewer.history import is_internal
+from .._viewer.history import is_bookkeeping, is_internal
 from .._viewer.values import as_text
 from ..errors import GraphError, MissingInputError, Paused
 from ._exits import Exit, complain, say
@@ -64,7 +64,8 @@ class Ending:
         self._print("finished", values=values, failures=failures, branch_errors=branches)
         if not self.json:
             for key, value in values.items():
-                if not (self.is_workflow and _is_bookkeeping(key)):
+                # A workflow's arms are long, and the node after their join has summed them up.
+                if not (self.is_workflow and (is_bookkeeping(key) or key == "parallel.results")):
                     print(labelled(key, as_text(value)))
         return Exit.FINISHED
 
@@ -108,10 +109,3 @@ class Ending:
     def _print(self, status: str, **fields: Any) -> None:
         if self.json:
             print_json({"run": self.run_id, "status": status, **fields})
-
-
-def _is_bookkeeping(key: str) -> bool:
-    """Whether a workflow's value only serves its edges, or repeats another."""
-    return key.startswith(("graph.", "last_", "parallel.", "failure_", "current_")) or (
-        key == "preferred_label"
-    )

@@ -1,6 +1,7 @@
 """How the command ends."""
 
 import sys
+from contextlib import suppress
 from enum import IntEnum
 
 from ..errors import GraphError
@@ -22,7 +23,8 @@ class BadInput(GraphError):
 
 def say(text: str) -> None:
     """Everything but a command's result goes to stderr."""
-    print(clean(text), file=sys.stderr, flush=True)
+    with suppress(OSError):  # A run must not fail because its watcher has left.
+        print(clean(text), file=sys.stderr, flush=True)
 
 
 def complain(text: str) -> None:

@@ -118,8 +118,8 @@ def _details(history: History, call: Call) -> str:
     rows = [f"== {one_line(call.id)} {state} in {duration(call.ended - call.started)}{later}"]
     rows += [labelled(f"attempt {n}", error) for n, (_, error) in enumerate(call.attempts, 1)]
     rows += [labelled("error", call.error)] if call.error else []
-    rows += [labelled(key, as_text(v)) for key, v in history.visible(call.output).items()]
-    rows += [labelled(f"changed {k}", as_text(v)) for k, v in history.visible(call.changed).items()]
+    rows += [labelled(key, as_text(v)) for key, v in history.notable(call.output).items()]
+    rows += [labelled(f"changed {k}", as_text(v)) for k, v in history.notable(call.changed).items()]
     return "\n".join(rows)
 
 

@@ -8,9 +8,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from time import monotonic
 from typing import Any, Self
 
+from .._extras import extra
 from .._journal.wiring import describe
 from .._result import Result
 from .._viewer import drawing
@@ -18,6 +20,7 @@ from .._viewer.arms import Arms
 from .._viewer.links import Links
 from ..errors import Paused, listing, suggestion
 from ..events import Event, RunStarted
+from ..graph import Graph
 from . import _inputs, _questions, _static
 from ._ending import Ending
 from ._exits import BadInput, Exit, say
@@ -92,6 +95,15 @@ def go_on(
     return stay.run(work, tree)
 
 
+def _preflight(graph: Graph) -> None:
+    from ..workflow import preflight
+
+    with extra("workflow"):  # It is slow to import, so a workflow leaves that to its first call.
+        if find_spec("openai") is None:
+            raise ModuleNotFoundError(name="openai")
+    preflight(graph)
+
+
 class _Stay:
     """A run's time in this process. Making one finds every fault that needs no work."""
 
@@ -109,9 +121,7 @@ class _Stay:
         with redirect_stdout(sys.stderr):
             self.graph, _ = target.load(settings.allow, confirm)
         if target.is_workflow and not target.dry_run:
-            from ..workflow import preflight
-
-            preflight(self.graph)
+            _preflight(self.graph)
         self.links = Links(describe(self.graph._planned()))
 
     def tree(self, input: dict[str, Any]) -> Tree:

@@ -14,8 +14,11 @@ function make(tag, className, ...children) {
 function duration(seconds) {
   const short = (value) => String(Number(value.toPrecision(3)));
   if (seconds < 0.9995) return `${short(seconds * 1000)} ms`;
-  if (seconds < 120) return `${short(seconds)} s`;
-  return seconds < 7200 ? `${short(seconds / 60)} min` : `${short(seconds / 3600)} h`;
+  if (seconds < 59.95) return `${short(seconds)} s`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  if (minutes < 60) return `${minutes} min ${whole % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

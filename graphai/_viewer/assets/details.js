@@ -57,7 +57,8 @@ function nodeRows() {
 
 function callRows(heading, calls) {
   const rows = calls.slice(0, 8).map((call) => {
-    const name = call.lane ? `${call.node} in ${run.lanes[call.lane].label}` : call.node;
+    const { label } = run.lanes[call.lane];
+    const name = !call.lane ? call.node : label.endsWith(` ${call.node}`) ? label : `${call.node} in ${label}`;
     return row(call.state, name, duration(call.end - call.start), () => chooseCall(call, true));
   });
   return rows.length ? make("div", "", make("h4", "", heading), ...rows) : "";

@@ -28,7 +28,8 @@ function paintGraph() {
     shape.onkeydown = (event) => event.key === "Enter" && chooseNode(node);
   }
   const picture = byId("picture");
-  picture.scrollLeft = (picture.scrollWidth - picture.clientWidth) / 2;
+  const start = svg.querySelector("[data-kind=node]").getBoundingClientRect();
+  picture.scrollLeft = start.left - picture.getBoundingClientRect().left - picture.clientWidth / 2;
 }
 
 function markNode(node) {

@@ -9,6 +9,9 @@ const view = { from: 0, span: run.span, lanes: [], matches: new Set(), chosen: n
 run.lanes.forEach((lane) => (lane.calls = []));
 run.calls.forEach((call) => run.lanes[call.lane].calls.push(call));
 
+const longestName = run.lanes.reduce((most, lane) => Math.max(most, lane.label.length + 2 * lane.depth), 0);
+scroller.style.setProperty("--names", `clamp(90px, ${20 + 6.5 * longestName}px, 18vw)`);
+
 // The last bar keeps its least width in sight.
 const pixelsPerSecond = () => (byId("ticks").clientWidth - THINNEST) / view.span;
 
@@ -60,10 +63,12 @@ function bars(lane, scale) {
 
 /** Round times, for each stretch between folds. */
 function ticks(scale) {
-  const least = 80 / scale;
+  const [unit, name] = 80 / scale > 40 ? [60, "min"] : [1, "s"];
+  const least = 80 / scale / unit;
   const power = 10 ** Math.floor(Math.log10(least));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
-  const digits = Math.max(0, -Math.floor(Math.log10(step) + 1e-9));
+  const round = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+  const digits = Math.max(0, -Math.floor(Math.log10(round) + 1e-9));
+  const step = round * unit;
   const starts = [0, ...run.folds.map((fold) => fold.at + fold.width)];
   return starts.flatMap((start, index) => {
     const skipped = secondsAt(start) - start;
@@ -71,7 +76,7 @@ function ticks(scale) {
     const marks = [];
     let count = Math.ceil((Math.max(start, view.from) + skipped) / step);
     for (; count * step - skipped < end; count++) {
-      const mark = make("div", "tick", `${(count * step).toFixed(digits)} s`);
+      const mark = make("div", "tick", `${(count * round).toFixed(digits)} ${name}`);
       marks.push(placed(mark, (count * step - skipped - view.from) * scale));
     }
     return marks;
