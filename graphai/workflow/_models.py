@@ -8,6 +8,7 @@ from ..tools import ToolError
 from . import _chat
 from ._agent_tools import AgentTools
 from ._chat import Message, ModelFailure, TooLong
+from ._conditions import lookup
 from ._outcome import Outcome, failed, required_routing, routing_in, routing_schema
 from ._prompts import clipped, opening
 from ._schemas import Invalid
@@ -68,6 +69,8 @@ class _Conversation:
             text = await self._reply()
             try:
                 outcome = self._read(text)
+                if repairs:  # After that, the fork has its say.
+                    self._check_arrays(outcome)
                 break
             except Invalid as problem:
                 if not repairs:
@@ -75,7 +78,7 @@ class _Conversation:
                     break
                 repairs -= 1
                 # Some servers ignore JSON mode, and still enforce a schema.
-                self.needs_schema |= not text.lstrip().startswith("{")
+                self.needs_schema |= not (repairs and text.lstrip().startswith("{"))
                 again = f"That reply is not valid: {problem}. Reply again, with only the JSON."
                 self.turns.append({"role": "user", "content": again})
         outcome.updates |= reply_keys(self.stage.id, text)
@@ -159,7 +162,7 @@ class _Conversation:
         if self.tools is not None:
             options["tools"] = self.tools.schemas
         elif stage.schema is not None or self.needs_schema:
-            schema = stage.schema.json if stage.schema else self._routing_schema()
+            schema = stage.schema.json if stage.schema else routing_schema(self._arrays())
             name = re.sub(r"[^A-Za-z0-9_-]", "_", stage.id)[:64]
             described = {"name": name, "schema": schema}
             options["response_format"] = {"type": "json_schema", "json_schema": described}
@@ -167,11 +170,17 @@ class _Conversation:
             options["response_format"] = {"type": "json_object"}
         return options
 
-    def _routing_schema(self) -> dict[str, Any]:
-        following = (self.visit.workflow.stages[name] for name in self.stage.targets)
-        return routing_schema(
-            [s.for_each.removeprefix("context.") for s in following if s.for_each]
-        )
+    def _arrays(self) -> list[str]:
+        """The keys that the next node is sure to need, as the source of a `for_each`."""
+        first, *others = self.stage.targets or [self.stage.id]
+        source = "" if others else self.visit.workflow.stages[first].for_each
+        wanted = source and self.stage.must_route and lookup(self.visit.context, source) is None
+        return [source.removeprefix("context.")] if wanted else []
+
+    def _check_arrays(self, outcome: Outcome) -> None:
+        for key in () if outcome.failed else self._arrays():
+            if not isinstance(lookup(outcome.updates, f"context.{key}"), list):
+                raise Invalid(f"context_updates.{key} must be an array")
 
     def _read(self, text: str) -> Outcome:
         stage = self.stage

@@ -31,8 +31,9 @@ def objects_in(text: str) -> Iterator[dict[str, Any]]:
             found, position = decoder.raw_decode(text, match.start())
         except RecursionError:
             return
-        except ValueError:
-            position = match.start() + 1
+        except ValueError as error:
+            # Past all that was read, or a part of a cut-off object would be taken for the whole.
+            position = max(getattr(error, "pos", 0), match.start() + 1)
         else:
             yield found
 

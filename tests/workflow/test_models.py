@@ -43,6 +43,12 @@ async def test_the_last_routing_object_steers(model):
     assert (str(trail), result["n"]) == ("a z", 1)
 
 
+async def test_a_part_of_a_cut_off_object_does_not_steer(model):
+    model.script = [reply('{"context_updates": {"xs": [{"outcome": "succeeded"}, {"na')]
+    graph = flow(ONE + "a [output_schema=routing, output_retries=0]")
+    assert "no JSON object" in (await failure_of(graph.execute({}))).reason
+
+
 async def test_an_invalid_reply_is_repaired_and_then_fails(model):
     Path("s.json").write_text('{"properties": {"n": {"type": "integer"}}}')
     graph = flow(ONE + 'a [output_schema="@s.json", output_retries=1, max_retries=2]')
@@ -54,8 +60,12 @@ async def test_an_invalid_reply_is_repaired_and_then_fails(model):
     assert "no complete JSON" in (await failure_of(graph.execute({}))).reason
 
 
-async def test_a_server_that_ignores_json_mode_is_given_a_schema(model):
-    model.script = [reply("Sure!"), reply({"context_updates": {"xs": []}})]
+async def test_a_routing_reply_is_repaired_until_it_feeds_the_fork(model):
+    model.script = [
+        reply("Sure!"),
+        reply({"outcome": "succeeded"}),
+        reply({"context_updates": {"xs": []}}),
+    ]
     body = """a [output_schema=routing] f [shape=component, for_each="context.xs"]
               start -> a -> f -> r -> exit"""
     assert (await flow(TAB + body).execute({}))["parallel.results"] == []
