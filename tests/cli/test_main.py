@@ -45,7 +45,7 @@ def test_a_missing_extra_is_one_line_before_any_work(package, extra):
 def test_every_option_is_documented(command):
     page = (ROOT / "docs/command.md").read_text(encoding="utf-8")
     words = graphai(command, "--help").stdout.split()
-    options = {word.strip(",.") for word in words if word.startswith("--")} - {"--help"}
+    options = {word.strip(",.:") for word in words if word.startswith("--")} - {"--help"}
     assert options
     assert [option for option in options if option not in page] == []
 
