@@ -6,7 +6,7 @@ import pytest
 
 from tests.cli.helpers import ROOT, graphai, refusal, workflow
 
-COMMANDS = ["run", "resume", "check", "draw", "runs", "show", "view"]
+COMMANDS = ["run", "resume", "check", "draw", "runs", "show", "view", "worker"]
 
 
 def with_prelude(prelude, *arguments):
