@@ -103,7 +103,7 @@ class Durable:
         values: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """Returns the run's first values, and refills `state`. If it raises, it wrote nothing."""
-        hold = await self.store.claim(self.run.id)
+        hold = await self.store.claim(self.run.id, patience=60)
         journal = self.run.journal = Journal(hold, self.known.classes, self.known.racing)
         self.settled = True
         start = json.loads(hold.records[0].body)

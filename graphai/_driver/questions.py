@@ -1,7 +1,6 @@
 """`ctx.ask` and `ctx.once`."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from .._records import Question
@@ -34,7 +33,7 @@ async def ask(context: "Context", question: Any) -> Any:
     run, node, journal = call.run, call.step.name, call.run.journal
     text = repr(question) if journal is None else journal.text(node, "question", question)
     context._asked.append(text)
-    asked = Question(_digest(call, text, context._asked.count(text)), node, question)
+    asked = Question(_digest(call, run.id, text, context._asked.count(text)), node, question)
     answer = _known(call, asked.id)
     if answer is not ABSENT:
         return answer
@@ -45,12 +44,7 @@ async def ask(context: "Context", question: Any) -> Any:
     if run.on_ask is None:
         context._unanswered.append(asked)
         raise Pause([asked])
-    with ExitStack() as stopped:
-        waiting: Call | None = call
-        while waiting is not None:
-            if waiting.timer is not None:
-                stopped.enter_context(waiting.timer.stopped())
-            waiting = waiting.flow.caller
+    with call.timers_stopped():
         answer = await call.flow.rest(call.path, invoke(run.on_ask, asked))
     return await _keep(call, "answer", asked.id, answer)
 

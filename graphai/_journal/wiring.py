@@ -13,7 +13,8 @@ def describe(main: Plan) -> Description:
     found: Description = {"": [f"starts at {main.entry.name!r}"]}
     for plan in main.everything():
         facts = [f"reduces {key!r}" for key in plan.rules.reducers]
-        found[""] += facts + ["lets the last arm win"] * plan.rules.last_wins
+        facts += ["lets the last arm win"] * plan.rules.last_wins
+        found[""] += [fact for fact in facts if fact not in found[""]]
         for step in plan.steps:
             known = found.setdefault(step.name, [])
             known += [fact for fact in _facts(step) if fact not in known]

@@ -69,17 +69,24 @@ class Store:
     def _do(self, access: Access, work: Callable[[Transaction], T]) -> Pending[T]:
         return self._worker.submit(Job(work, access))
 
-    async def _once_free(self, run_id: str, work: Callable[[Transaction], T | None]) -> T:
-        """Does work that gives None for a held run, allowing for a holder that has just died."""
+    async def _once_free(
+        self, run_id: str, work: Callable[[Transaction], T | None], patience: float = 0
+    ) -> T:
+        """Does work that gives None for a held run, allowing for a holder that has just died.
+
+        `patience` is for a run that has stopped, which only its last branches still hold.
+        """
         waited, pause = 0.0, 0.004
         while (result := await self._do(Access.EXCLUSIVE, work)) is None:
-            if waited >= self._linger:
+            if waited >= self._linger and (
+                waited >= patience or (await self.run(run_id)).status == "running"
+            ):
                 raise StoreError(
                     f"Run {run_id!r} is held: a live process or task is running it. "
                     "Wait for it to end, or stop it."
                 )
             await anyio.sleep(pause)
-            waited, pause = waited + pause, pause * 2
+            waited, pause = waited + pause, min(pause * 2, 0.2)
         return result
 
     async def create(
@@ -106,11 +113,14 @@ class Store:
             self._disown(lease, error)
             raise
 
-    async def claim(self, run_id: str) -> Hold:
-        """Holds a stored run, leaving its status as it is. It does not wait for another holder."""
+    async def claim(self, run_id: str, patience: float = 0) -> Hold:
+        """Holds a stored run, leaving its status as it is.
+
+        It waits up to `patience` seconds for another holder, but never while the run is running.
+        """
         lease = Lease(run_id)
         try:
-            taken = await self._once_free(run_id, lambda tx: _runs.claim(tx, lease))
+            taken = await self._once_free(run_id, lambda tx: _runs.claim(tx, lease), patience)
         except BaseException as error:
             self._disown(lease, error)
             raise

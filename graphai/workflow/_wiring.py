@@ -23,6 +23,8 @@ class WorkflowGraph(Graph):
             max_steps=sys.maxsize,  # A file has visit limits instead.
             on_conflict="last",  # Arms differ only in keys that their join replaces.
             types=[WorkflowFailed],
+            # Every arm takes every key, and would copy the whole list that it is one item of.
+            shared=[key for stage in workflow.stages.values() for key in _list_keys(stage)],
         )
         self.workflow = workflow
         ways = _ways(workflow)
@@ -35,6 +37,10 @@ class WorkflowGraph(Graph):
             return await super().execute(*args, **options)
         except AllArmsFailedError as error:
             raise all_failed(error) from error
+
+
+def _list_keys(stage: Stage) -> list[str]:
+    return [stage.for_each, stage.for_each.removeprefix("context.")] if stage.for_each else []
 
 
 def _ways(workflow: Workflow) -> dict[str, list[str]]:

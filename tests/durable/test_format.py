@@ -8,7 +8,7 @@ import pytest
 from graphai import open_store
 from tests.durable import sample
 
-OPEN_QUESTION = "a354ccb292da7881582336d949f70cbb"
+OPEN_QUESTION = "d5c5074f9e178cea272e9be050f99c3a"
 
 
 @pytest.fixture

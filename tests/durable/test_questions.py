@@ -242,3 +242,20 @@ async def test_an_answer_fits_after_a_collected_timeout_inside_a_subgraph(sqlite
     g.add_parallel("start", ["sub", "other"], on_error="collect").add_join(["sub", "other"], "end")
     [question] = await paused(g.execute({}, store=sqlite, run_id="r"))
     assert await g.resume("r", store=sqlite, answers={question.id: 1}) == {"answer": 1}
+
+
+async def test_a_run_can_be_answered_while_its_background_branch_is_going(store):
+    g = wire("start -> end; audit", end=approve, audit=step(0.4))
+    g.add_branch("start", "audit", wait=False)
+    async with g.background():
+        [question] = await paused(g.execute({}, store=store, run_id="r"))
+        assert await g.resume("r", store=store, answers={question.id: 1}) == {"answer": 1}
+    assert g.calls("audit") == [1]
+
+
+async def test_an_approval_does_not_fit_the_same_question_in_another_run(sqlite):
+    g = wire("start -> end", end=approve)
+    [first] = await paused(g.execute({}, store=sqlite, run_id="first"))
+    await paused(g.execute({}, store=sqlite, run_id="second"))
+    with raises(first.id):
+        await g.resume("second", store=sqlite, answers={first.id: True})

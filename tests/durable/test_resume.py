@@ -285,20 +285,11 @@ async def test_wiring_that_no_longer_fits_is_refused_with_the_difference(store):
     assert await fixed.resume("r", store=store) == {"x": 1}
 
 
-async def test_a_background_branch_keeps_the_run_until_it_is_recorded(store):
-    release = anyio.Event()
-
-    async def audit():
-        await release.wait()
-        raise Boom("late")
-
-    g = wire("start -> end; audit", audit=audit).add_branch("start", "audit", wait=False)
+async def test_resuming_waits_for_a_background_branch_to_be_recorded(store):
+    g = wire("start -> end; audit", audit=fail(0.4)).add_branch("start", "audit", wait=False)
     async with g.background():
         await g.execute({}, store=store, run_id="r")
-        with pytest.raises(StoreError):
-            await g.resume("r", store=store)
-        release.set()
-    result = await g.resume("r", store=store)
+        result = await g.resume("r", store=store)
     assert ([e.node for e in result.branch_errors], g.calls("audit")) == (["audit"], [1])
 
 
