@@ -61,18 +61,13 @@ class Activities:
         request = unpack(line)
         run = Run(self.deps, None)
         run.id = activity.info().workflow_id or ""
-        who = f"The output of node {request['node']!r}"
         reply: dict[str, Any] = {}
         try:
             await self._make(run, request, reply)
-            return pack(who, reply)
+            return pack(f"The output of node {request['node']!r}", reply)
         except Exception as error:
             run.log("warning", "node failed", request["node"], error, call_id=request["id"])
-            failure = {"error": self.program.encode_error(error)}
-        try:
-            return pack(who, failure)
-        except Exception as error:
-            return pack(who, {"error": self.program.encode_error(error)})
+            return self.program.pack_error(error)
 
     async def _make(self, run: Run, request: dict[str, Any], reply: dict[str, Any]) -> None:
         program = self.program

@@ -5,20 +5,26 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from math import inf
+from typing import Any, NoReturn
 
-from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.client import (
+    Client,
+    WorkflowFailureError,
+    WorkflowHandle,
+    WorkflowQueryRejectedError,
+)
+from temporalio.common import QueryRejectCondition, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from .._driver.tasks import invoke
 from .._records import Question
 from .._result import Result
-from ..errors import GraphError, Paused, listing
+from ..errors import GraphError, Paused, add_note, listing
 from ..graph import Graph
 from ._program import Program, conflicts_in, pack, unpack
-from ._workflow import WORKFLOW, branch_errors
+from ._workflow import LONGEST_TASK, WORKFLOW, branch_errors
 
 OnAsk = Callable[[Question], Any]
 Handle = WorkflowHandle[Any, bytes]
@@ -40,6 +46,8 @@ async def execute(
     A call whose worker is silent for `heartbeat` seconds is made again on another. `batching` lets
     quick calls, and those of very wide forks, share an activity.
     """
+    if not 2 <= heartbeat < inf:
+        raise GraphError(f"heartbeat must be a number of seconds, at least 2, not {heartbeat!r}.")
     program = Program(graph, name)
     start = {
         "values": program.encode("The input", graph._input(input)),
@@ -53,6 +61,8 @@ async def execute(
             payload,
             id=run_id,
             task_queue=program.queue,
+            # A worker that takes a run over must replay its history in this time.
+            task_timeout=timedelta(seconds=min(max(heartbeat, 10), LONGEST_TASK)),
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         )
         return await _outcome(program, _handle(client, run_id), on_ask)
@@ -116,39 +126,70 @@ def _handle(client: Client, run_id: str) -> Handle:
 
 
 async def _questions(program: Program, handle: Handle) -> tuple[dict[str, Question], bool]:
-    reply = unpack(await handle.query("questions", result_type=bytes))
-    return program.decode(reply["values"]), reply["paused"]
+    """What a run asks, and whether it can do nothing more until it is answered."""
+    try:
+        payload = await handle.query(
+            "questions", result_type=bytes, reject_condition=QueryRejectCondition.NOT_OPEN
+        )
+    except WorkflowQueryRejectedError:
+        return {}, False
+    reply = unpack(payload)
+    return {key: program.decode(fields)[key] for key, fields in reply["values"]}, reply["paused"]
 
 
 async def _answer(program: Program, handle: Handle, answers: Mapping[str, Any]) -> None:
-    fields = program.encode("The answers", answers)
-    await handle.signal("answers", pack("The answers", {"values": fields}))
+    pairs = list(program.encode_apart("An answer", answers))
+    await handle.signal("answers", pack("The answers", {"values": pairs}))
+
+
+async def _attend(program: Program, handle: Handle, on_ask: OnAsk | None) -> NoReturn:
+    """Passes a run's questions to `on_ask`, or else raises `Paused` once it only waits for them."""
+    unsent: dict[str, Any] = {}
+    wait = 0.05
+    while True:
+        await asyncio.sleep(wait)
+        wait = min(wait * 1.5, 2)
+        try:
+            if unsent:
+                await _answer(program, handle, unsent)
+                unsent.clear()
+            asked, paused = await _questions(program, handle)
+        except RPCError:  # A query needs a worker, and the run outlasts their absence.
+            continue
+        if asked and on_ask is not None:
+            question = next(iter(asked.values()))
+            unsent[question.id], wait = await invoke(on_ask, question), 0.01
+        elif asked and paused:
+            message = f"Run {handle.id!r} waits for answers. Give them to temporal.resume."
+            raise Paused(message, run_id=handle.id, questions=list(asked.values()))
 
 
 async def _outcome(program: Program, handle: Handle, on_ask: OnAsk | None) -> Result:
-    may_ask = any("ctx" in s.node.signature.injected for p in program.plans for s in p.steps)
-    ending = asyncio.ensure_future(handle.result())
+    ending = asyncio.create_task(_ending(program, handle))
+    tasks: list[asyncio.Task[Any]] = [ending]
+    if any("ctx" in step.node.signature.injected for plan in program.plans for step in plan.steps):
+        tasks.append(asyncio.create_task(_attend(program, handle, on_ask)))
     try:
-        wait = 0.05
-        while may_ask and not (await asyncio.wait([ending], timeout=wait))[0]:
-            wait = min(wait * 1.5, 2)
-            with suppress(RPCError):  # A query needs a worker, and the run outlasts their absence.
-                asked, paused = await _questions(program, handle)
-                if asked and on_ask is not None:
-                    question = next(iter(asked.values()))
-                    await _answer(program, handle, {question.id: await invoke(on_ask, question)})
-                    wait = 0.05
-                elif asked and paused and not ending.done():
-                    message = f"Run {handle.id!r} waits for answers. Give them to temporal.resume."
-                    raise Paused(message, run_id=handle.id, questions=list(asked.values()))
-        return _result(program, handle.id, await ending)
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if ending.done() or (error := tasks[1].exception()) is None:
+            return ending.result()
+        if not isinstance(error, Paused):
+            add_note(error, f"Run {handle.id!r} still waits. Go on with temporal.resume.")
+        raise error
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _ending(program: Program, handle: Handle) -> Result:
+    try:
+        return _result(program, handle.id, await handle.result())
     except WorkflowFailureError as failure:
         cause = failure.cause
         if isinstance(cause, ApplicationError) and cause.details:
             raise program.decode_error(unpack(cause.details[0])["error"]) from None
         raise GraphError(f"Run {handle.id!r} was stopped on the cluster: {cause!r}") from failure
-    finally:
-        ending.cancel()
 
 
 def _result(program: Program, run_id: str, payload: bytes) -> Result:

@@ -5,13 +5,15 @@ not replay.
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import Context
+from functools import partial
 from math import prod
 from typing import Any
 
 from temporalio import workflow
 
+from .._driver.announcer import Announcer
 from .._driver.arguments import prepare
 from .._driver.calls import Again, Call
 from .._driver.flow import Flow
@@ -19,14 +21,23 @@ from .._driver.questions import Pause
 from .._driver.run import Run
 from .._driver.tasks import AsyncioTasks, Job, Tasks
 from .._journal import outcomes
+from .._plan.plan import Plan
 from .._records import Question
 from .._scheduler.arms import arm_results
+from .._scheduler.tree import Fork
+from .._values.layers import Values
 from .._wiring import BranchSpec
 from ._batches import Batches
 from ._program import Program, conflicts_out, pack
 
 LONG_HISTORY = 4_000, 10_000_000
 """Events and bytes, past which a run goes on as a new workflow at the next chance."""
+
+MOST_ARMS = 2_000
+"""Running at once in a fork, since starting them all must fit in one workflow task."""
+
+FOREVER = 10**9
+"""Seconds, past which a timeout gets no timer."""
 
 
 class RemoteRun(Run):
@@ -38,7 +49,7 @@ class RemoteRun(Run):
         self.program = program
         self.batches = batches
         self.asked: dict[str, Question] = {}
-        self.answers: dict[str, Any] = {}
+        self.answers: dict[str, Any] = {}  # Encoded, so that a bad one fails only its call.
         self.sleeping = 0
         self.arms: Any = None  # For the first call after a new workflow has taken over.
 
@@ -46,9 +57,11 @@ class RemoteRun(Run):
         if not workflow.unsafe.is_replaying():
             super().log(*args, **fields)
 
-    async def send(self, node: str, request: dict[str, Any], width: int = 1) -> Any:
-        payload = pack(f"The input of node {node!r}", request | {"node": node})
-        reply = await self.batches.call(node, payload, width)
+    async def send(self, node: str, request: Callable[[], dict[str, Any]], width: int = 1) -> Any:
+        def build() -> bytes:
+            return pack(f"The input of node {node!r}", request() | {"node": node})
+
+        reply = await self.batches.call(node, build, width)
         if "error" in reply:
             raise self.program.decode_error(reply["error"])
         return reply
@@ -62,35 +75,33 @@ class WorkflowTasks(AsyncioTasks):
     async def _wait(self, tasks: list[asyncio.Task[None]]) -> None:
         await workflow.wait(tasks)
 
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        # A worker that stops leaves its workflows to the garbage collector, where nothing can wait.
+        if kind is not GeneratorExit:
+            await super().__aexit__(kind, error, trace)
+
 
 class RemoteCall(Call):
     run: RemoteRun
-    given: dict[str, Any]  # Its injected arguments.
+    given: dict[str, Any] | None = None  # Its injected arguments.
+    arms: Any = None  # What an earlier workflow gathered for it.
 
     async def make(self) -> Any:
         info, run = workflow.info(), self.run
-        alone = self.path.fork is None and not self.flow.depth
-        if alone and (
-            info.get_current_history_length() > LONG_HISTORY[0]
-            or info.get_current_history_size() > LONG_HISTORY[1]
-        ):
-            run.arms = arm_results(self.path)
-            raise Pause([])
+        if self.path.fork is None and not self.flow.depth:
+            self.arms, run.arms = run.arms, None
+            events, size = LONG_HISTORY
+            if info.get_current_history_length() > events or info.get_current_history_size() > size:
+                run.arms = arm_results(self.path) if self.arms is None else self.arms
+                raise Pause([])
         return await super().make()
 
     async def _attempt(self, attempt: int) -> Any:
-        step, values, run = self.step, self.path.values, self.run
-        if step.node.subgraph is not None:
-            run.arms = None
+        values, run = self.path.values, self.run
+        if self.step.node.subgraph is not None:
             return await super()._attempt(attempt)
-        work: Any = prepare(self, values, None)[0]
-        more = {key: work.keywords[key] for key in ("arms", "upstream") if key in work.keywords}
-        if run.arms is not None:
-            more, run.arms = more | {"arms": run.arms}, None
-        self.given = more if attempt == 1 else self.given
-        taken = {key: values[key] for key in step.took(values)}
         while True:
-            reply = await self._send(taken, self.given | {"remembered": self.remembered}, attempt)
+            reply = await run.send(self.step.name, partial(self._arguments, attempt), _width(self))
             if "remembered" not in reply:
                 return outcomes.output_of(run.program.classes, reply, values)
             self.remembered = run.program.decode(reply["remembered"])
@@ -98,9 +109,23 @@ class RemoteCall(Call):
                 return Again(reply["again"])
             await self._answered(list(run.program.decode(reply["questions"]).values()))
 
-    async def _send(self, values: Mapping[str, Any], more: Mapping[str, Any], attempt: int) -> Any:
+    def _arguments(self, attempt: int) -> dict[str, Any]:
+        values = self.path.values
+        if self.given is None:
+            work: Any = prepare(self, values, None)[0]
+            self.given = {
+                key: work.keywords[key] for key in ("arms", "upstream") if key in work.keywords
+            }
+            if self.arms is not None:
+                self.given["arms"] = self.arms
+        taken = {key: values[key] for key in self.step.took(values)}
+        return self._request(taken, self.given | {"remembered": self.remembered}, attempt)
+
+    def _request(
+        self, values: Mapping[str, Any], more: Mapping[str, Any], attempt: int
+    ) -> dict[str, Any]:
         program, who = self.run.program, f"Node {self.step.name!r}"
-        request = {
+        return {
             "plan": program.plans.index(self.flow.scheduler.plan),
             "vertex": self.step.id,
             "id": self.id,
@@ -109,7 +134,6 @@ class RemoteCall(Call):
             "values": program.encode(who, values),
             "more": program.encode(who, more),
         }
-        return await self.run.send(self.step.name, request, _width(self))
 
     async def _answered(self, questions: list[Question]) -> None:
         run = self.run
@@ -121,7 +145,23 @@ class RemoteCall(Call):
         finally:
             for each in questions:
                 del run.asked[each.id]
-        self.remembered |= {q.id: run.answers.pop(q.id) for q in questions if q.id in run.answers}
+        for each in questions:
+            if each.id in run.answers:
+                self.remembered |= run.program.decode(run.answers.pop(each.id))
+
+    def _timed(self, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        async def confined() -> Any:
+            # The garbage collector may unwind this call in the thread of another workflow, which
+            # must not get its timer.
+            assert self.timer is not None
+            loop, move = asyncio.get_running_loop(), self.timer._move
+            self.timer._move = lambda due: (
+                move(due) if asyncio._get_running_loop() is loop else None
+            )
+            return await work()
+
+        timeout = self.step.node.timeout
+        return work() if timeout is None or timeout > FOREVER else super()._timed(confined)
 
     async def _sleep(self, seconds: float) -> None:
         self.run.sleeping += 1
@@ -132,7 +172,7 @@ class RemoteCall(Call):
             self.run.sleeping -= 1
 
     async def _fall_back(self, error: Exception) -> Any:
-        reply = await self._send({}, {"error": error}, 0)
+        reply = await self.run.send(self.step.name, partial(self._request, {}, {"error": error}, 0))
         return outcomes.output_of(self.run.program.classes, reply, {})
 
 
@@ -141,9 +181,18 @@ def _width(call: Call) -> int:
     return prod(forks) * (_width(call.flow.caller) if call.flow.caller else 1)
 
 
+class Pacer(Announcer):
+    def forked(self, fork: Fork) -> None:
+        fork.free = min(fork.free, MOST_ARMS)
+
+
 class RemoteFlow(Flow):
     run: RemoteRun
     call = RemoteCall
+
+    def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
+        super().__init__(run, plan, values, state)
+        self.scheduler.observer = Pacer(self)
 
     @staticmethod
     def open_tasks() -> Tasks:
@@ -167,4 +216,4 @@ class RemoteFlow(Flow):
             "values": program.encode(who, root.values if plan.schema else {}),
             "more": program.encode(who, more),
         }
-        return bool((await self.run.send(f"{source}.condition", request))["value"])
+        return bool((await self.run.send(f"{source}.condition", lambda: request))["value"])

@@ -1,7 +1,7 @@
 """What a client, a workflow and a worker must agree on: the graph, and how values travel."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any
 
@@ -10,6 +10,7 @@ from .._journal.classes import Classes, hints_of
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
 from .._plan.plan import Plan
+from .._plan.vertices import Step
 from .._values.writes import Write
 from ..errors import GraphCompileError, GraphError
 from ..graph import Graph
@@ -27,7 +28,7 @@ class Program:
             raise GraphCompileError("\n".join(faults))
         self.classes = Classes(hints_of(self.plan))
         # A run replays only on the wiring that it began with, so each wiring has its own queue.
-        shape = wiring.describe(self.plan), [_limits(plan) for plan in self.plans]
+        shape = wiring.describe(self.plan), [_pacing(plan) for plan in self.plans]
         self.queue = f"{name}-{sha256(dumps(shape).encode()).hexdigest()[:12]}"
 
     def encode(self, who: str, values: Mapping[str, Any]) -> list[Any]:
@@ -36,8 +37,21 @@ class Program:
     def decode(self, fields: list[Any]) -> dict[str, Any]:
         return Decoder(self.classes).fields(fields)
 
-    def encode_error(self, error: Exception) -> Any:
-        return [Encoder(self.classes).error(error), getattr(error, "__notes__", [])]
+    def encode_apart(self, who: str, values: Mapping[str, Any]) -> Iterator[list[Any]]:
+        """Each key, with fields that hold only its value and so can be decoded on their own."""
+        return ([key, self.encode(who, {key: value})] for key, value in values.items())
+
+    def pack_error(self, error: Exception) -> bytes:
+        """Any error fits: if not whole, then as its name and the start of its text."""
+        notes = [str(note) for note in getattr(error, "__notes__", [])]
+        try:
+            return pack("The error", {"error": [Encoder(self.classes).error(error), notes]})
+        except GraphError:
+            short = GraphError(
+                f"{type(error).__name__}, too large for Temporal to carry: {str(error)[:1000]}"
+            )
+            short.__notes__ = [note[:1000] for note in notes[:20]]
+            return self.pack_error(short)
 
     def decode_error(self, data: Any) -> Exception:
         error: Exception = Decoder(self.classes).value(data[0])
@@ -61,8 +75,18 @@ def _local_only(plan: Plan) -> list[str]:
     return faults
 
 
-def _limits(plan: Plan) -> list[Any]:
-    return [plan.max_steps, *([v.name, repr(v.options.max_parallel)] for v in plan.vertices)]
+def _pacing(plan: Plan) -> list[Any]:
+    """What the order of a workflow's commands depends on, besides the wiring."""
+    limits = [[vertex.name, repr(vertex.options.max_parallel)] for vertex in plan.vertices]
+    return [plan.max_steps, limits, [_hosted(step) for step in plan.steps]]
+
+
+def _hosted(step: Step) -> list[Any]:
+    node = step.node
+    facts: list[Any] = [[spec.wait, spec.condition is None] for spec, _ in step.branches]
+    if node.subgraph is not None:  # Any other node's attempts are a worker's affair.
+        facts += [repr(node.timeout), node.retry and node.retry.attempts, node.fallback is None]
+    return facts
 
 
 def pack(who: str, message: Mapping[str, Any]) -> bytes:

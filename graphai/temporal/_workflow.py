@@ -9,14 +9,16 @@ from temporalio.exceptions import ApplicationError
 
 from .._driver.execution import fill
 from .._driver.questions import Pause
+from .._journal.encoder import dumps
 from .._result import Result
 from .._values.layers import Values
 from ..errors import BranchError
 from ._batches import Batches
 from ._flow import RemoteFlow, RemoteRun
-from ._program import Program, conflicts_in, conflicts_out, pack, unpack
+from ._program import PAYLOAD, Program, conflicts_in, conflicts_out, pack, unpack
 
 WORKFLOW = "graphai.run"
+LONGEST_TASK = 120  # Seconds. The most that Temporal lets a workflow task take.
 PROGRAMS: dict[str, Program] = {}
 """By task queue. A workflow class cannot be made for each graph, so each looks up its own."""
 
@@ -35,26 +37,32 @@ class RunWorkflow:
         remote = self.remote
         asked = {name: each for name, each in remote.asked.items() if name not in remote.answers}
         paused = len(asked) == len(remote.asked) and self.batches.idle and not remote.sleeping
-        return pack(
-            "The questions", {"values": self.program.encode("A question", asked), "paused": paused}
-        )
+        listed: list[Any] = []
+        size = 0
+        for pair in self.program.encode_apart("A question", asked):
+            size += len(dumps(pair).encode()) + 1
+            if listed and size > PAYLOAD:  # The rest are listed once these have their answers.
+                break
+            listed.append(pair)
+        return dumps({"values": listed, "paused": paused}).encode()
 
     @workflow.signal(name="answers")
     def answers(self, answers: bytes) -> None:
-        self.remote.answers = self.program.decode(unpack(answers)["values"]) | self.remote.answers
+        self.remote.answers = dict(unpack(answers)["values"]) | self.remote.answers
 
     @workflow.run
     async def run(self, start: bytes) -> bytes:
-        sending = asyncio.create_task(self.batches.run())
+        helpers = asyncio.create_task(self.batches.run()), asyncio.create_task(self.batches.watch())
         try:
             return await self._run()
         except Exception as error:  # Any other kind would fail only this task, again and again.
-            failure = pack("The error", {"error": self.program.encode_error(error)})
+            text = str(error)[:1000].encode(errors="backslashreplace").decode()
             raise ApplicationError(
-                str(error)[:1000], failure, type=type(error).__name__, non_retryable=True
+                text, self.program.pack_error(error), type=type(error).__name__, non_retryable=True
             ) from None
         finally:
-            sending.cancel()
+            for helper in helpers:
+                helper.cancel()
 
     async def _run(self) -> bytes:
         program, run, plan = self.program, self.remote, self.program.plan

@@ -5,6 +5,7 @@ import uuid
 from contextlib import asynccontextmanager
 from functools import partial
 
+import anyio
 import pytest
 from temporalio.client import Client
 
@@ -42,6 +43,7 @@ def serving(client, name):
     @asynccontextmanager
     async def serve(graph, **options):
         async with temporal.worker(client, graph, name=name, **options):
-            yield partial(temporal.execute, client, graph, name=name)
+            with anyio.fail_after(90):  # So that a stuck run fails its test.
+                yield partial(temporal.execute, client, graph, name=name)
 
     return serve

@@ -4,6 +4,7 @@ import asyncio
 import operator
 import os
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 from temporalio.client import Client
@@ -35,6 +36,7 @@ graph.add_map(start, square, over="items", max_parallel=8).add_join([square], to
 async def main(address, name, folder):
     client = await Client.connect(address)
     options = {"deps": Path(folder), "max_concurrent_activities": 4}
+    options["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=2)
     async with temporal.worker(client, graph, name=name, **options):
         print("ready", flush=True)
         await asyncio.Event().wait()

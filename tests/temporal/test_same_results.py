@@ -175,6 +175,26 @@ def questions():
     return g.add_map("start", "ask", "items", max_parallel=1)
 
 
+@case(items=[1, 2])
+def questions_in_subgraphs_and_branches():
+    async def ask(ctx, item=0):
+        return {"out": [await ctx.ask(item)]}
+
+    async def side(ctx):
+        raise Boom(await ctx.ask("side"))
+
+    inner = graph().wire("start -> end", start=ask).as_node("sub", timeout=600)
+    g = graph().wire("start; end; waited; detached", waited=side, detached=side)
+    g.add_map("start", inner, "items").add_join(["sub"], "end")
+    return g.add_branch("start", "waited").add_branch("end", "detached", wait=False)
+
+
+@case()
+def a_failure_that_its_branches_outlive():
+    g = graph().wire("start -> end; detached; alarm", end=fail(), detached=step(0.3))
+    return g.add_branch("start", "detached", wait=False).add_branch("end", "alarm", on="error")
+
+
 @case()
 def a_missing_input():
     return graph().wire("start -> end", start=step(hit=1), end=lambda hits: None)
