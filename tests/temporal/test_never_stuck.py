@@ -9,7 +9,7 @@ from math import inf
 
 import anyio
 import pytest
-from temporalio.client import WorkflowExecutionStatus, WorkflowHandle
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from graphai import Paused, Retry, temporal
@@ -144,16 +144,19 @@ async def test_cancelling_ends_a_run_that_asks_and_backs_off(serving, client, na
     assert g.calls("b", "end") == [1, 0]
 
 
-async def test_a_stopped_worker_drops_a_waiting_run_quietly(serving, monkeypatch):
+def test_a_stopped_worker_drops_a_waiting_run_quietly(address, name, monkeypatch):
+    async def pause():
+        inner = wire("start -> end", end=ask).as_node("sub", timeout=600)
+        g = wire("start; b; end", b=ask).add_parallel("start", [inner, "b"])
+        client = await Client.connect(address)
+        async with temporal.worker(client, g.add_join(["sub", "b"], "end"), name=name):
+            with pytest.raises(Paused):
+                await temporal.execute(client, g, {}, name=name)
+
     complaints = []
     monkeypatch.setattr("sys.unraisablehook", complaints.append)
-    inner = wire("start -> end", end=ask).as_node("sub", timeout=600)
-    g = wire("start; b; end", b=ask).add_parallel("start", [inner, "b"])
-    g.add_join(["sub", "b"], "end")
-    for _ in range(3):  # The SDK lets go of a workflow only once it has run another.
-        async with serving(g) as execute:
-            with pytest.raises(Paused):
-                await execute({})
+    for _ in range(3):
+        asyncio.run(pause())
         gc.collect()
     assert complaints == []
 
