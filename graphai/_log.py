@@ -3,10 +3,12 @@
 import os
 import sys
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .errors import check_option
-from .events import Event, NodeFinished, NodeStarted
+
+if TYPE_CHECKING:
+    from .events import Event
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 _PLUMBING = ("graphai", "anyio", "trio", "outcome")
@@ -64,7 +66,9 @@ def _from_user(error: BaseException) -> TracebackType | None:
     return trace
 
 
-def debug_listener(event: Event) -> None:
+def debug_listener(event: "Event") -> None:
+    from .events import NodeFinished, NodeStarted
+
     if isinstance(event, NodeStarted | NodeFinished):
         message = "node started" if isinstance(event, NodeStarted) else "node finished"
         log("debug", message, run_id=event.run_id, node=event.node, call_id=event.call_id)

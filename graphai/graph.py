@@ -1,9 +1,11 @@
 """`Graph`: wire it once, and run it any number of times."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import Any, Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 import anyio
 
@@ -14,7 +16,6 @@ from ._driver.background import Background
 from ._driver.batch import run_many
 from ._driver.options import MoreOptions, RunOptions, apply_options
 from ._driver.run import Run
-from ._driver.stream import Stream
 from ._driver.tasks import asyncio_loop
 from ._plan import faults
 from ._plan.plan import Plan, Planner, Settings
@@ -23,10 +24,12 @@ from ._result import Result
 from ._values.isolation import isolate
 from ._values.schema import Schema, fields_of
 from ._values.writes import Rules, unwrap
-from .callback import Callback
 from .errors import BranchError, GraphCompileError, GraphError, check_count, check_option
-from .events import Listener
 from .nodes import Node, NodeOptions
+
+if TYPE_CHECKING:
+    from ._driver.stream import Stream
+    from .events import Listener
 
 __all__ = ["Graph"]
 
@@ -127,6 +130,8 @@ class Graph(Drawable):
 
     def get_callback(self) -> Any:
         """A new callback, of the class given to `set_callback`."""
+        from .callback import Callback
+
         return (self._callback_class or Callback)()
 
     def set_callback(self, callback_class: Callable[[], Any]) -> Self:
@@ -223,6 +228,8 @@ class Graph(Drawable):
         self, input: Any = None, callback: Any = None, **options: Unpack[RunOptions]
     ) -> Stream:
         """`async with graph.stream(input) as run`, then `async for event in run`."""
+        from ._driver.stream import Stream
+
         on_event = options.pop("on_event", None)
         return Stream(partial(self.execute, input, callback, **options), on_event)
 

@@ -12,7 +12,7 @@ from .._values.isolation import isolate
 from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
 from ..events import BranchFailed
-from .questions import Pause
+from .pause import Pause
 from .tasks import as_failure
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from ..errors import NodeTimeoutError, StoreError
 from ..events import NodeCancelled, NodeFailed, NodeFinished, NodePaused, NodeStarted, Retrying
 from .arguments import prepare
 from .context import Context
-from .questions import Pause
+from .pause import Pause
 from .tasks import Timer, as_failure, invoke
 
 if TYPE_CHECKING:

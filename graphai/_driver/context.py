@@ -14,6 +14,7 @@ from ..callback import Callback, GraphEventType
 from ..errors import GraphError
 from ..events import Custom, Event, Token
 from . import questions
+from .pause import Pause
 
 if TYPE_CHECKING:
     from .calls import Call
@@ -96,7 +97,7 @@ class Context:
         self._over = True
         # Even if the node caught the pause, or a task group wrapped it.
         if self._unanswered and self._call.path.running:
-            raise questions.Pause(self._unanswered)
+            raise Pause(self._unanswered)
 
     def _send(self, event: Event) -> Awaitable[None]:
         if self._over:

@@ -12,7 +12,7 @@ from .._scheduler.tree import Path
 from .._values.layers import Values
 from ..errors import GraphError
 from ..store import Record
-from .questions import Pause
+from .pause import Pause
 from .turns import Turn
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from .._plan.plan import Plan
 from .._result import Result
 from .._values.layers import Values
 from ..errors import GraphError, Paused, StoreError, listing
-from ..events import Event, RunCancelled, RunFailed, RunFinished, RunPaused, RunStarted
 from .flow import Flow
-from .questions import Pause
+from .pause import Pause
 from .run import Run
 from .tasks import open_tasks
 
 if TYPE_CHECKING:
+    from ..events import Event
     from .durable import Durable
 
 
@@ -27,6 +27,8 @@ async def execute(
     values = Values.starting(plan.rules, input, plan.taken)
     flow = Flow(run, plan, values, result._scratch)
     if run.listeners:
+        from ..events import RunFinished, RunStarted
+
         run.emit(RunStarted(run.id, "", ""))
     try:
         if plan.detaches or durable is not None:
@@ -86,7 +88,9 @@ def _paused(run: Run) -> GraphError:
     )
 
 
-def _last_event(run: Run, error: BaseException) -> Event:
+def _last_event(run: Run, error: BaseException) -> "Event":
+    from ..events import RunCancelled, RunFailed, RunPaused
+
     if isinstance(error, Paused) and error.run_id == run.id:
         return RunPaused(run.id, "", "", error.questions)
     if isinstance(error, Exception):

@@ -6,6 +6,8 @@ calls the scheduler directly.
 
 from collections.abc import Mapping
 from contextvars import copy_context
+from functools import cache
+from importlib import import_module
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -18,14 +20,20 @@ from .._scheduler.scheduler import Scheduler
 from .._scheduler.tree import UNLIMITED, Path
 from .._values.layers import NOTHING, Values
 from ..errors import StoreError, add_note
-from . import branches, calls
-from .announcer import Announcer
-from .questions import Pause
+from .pause import Pause
 from .run import Run
 from .tasks import Tasks, as_failure, open_tasks
 
 if TYPE_CHECKING:
+    from .._wiring import BranchSpec
+    from .calls import Call
     from .scratch import Scratch
+
+
+@cache
+def _later(module: str) -> Any:
+    """A module that plain nodes do without. With the events, they are a third of the import."""
+    return import_module(f"{__package__}.{module}")
 
 
 class Flow:
@@ -36,24 +44,30 @@ class Flow:
     owner: Tasks | None = None  # The group that it is detached in.
     cause: Exception | None = None  # The failure that a branch was started for.
     on_side = False  # Whether it is in a branch pipeline.
-    caller: "calls.Call | None" = None  # The call of the subgraph that it is in.
+    caller: "Call | None" = None  # The call of the subgraph that it is in.
     scratch: "Scratch | None" = None
     paused: Mapping[Path, list[Question]] = NOTHING  # type: ignore[assignment]
     supplied: Mapping[str, Any] = NOTHING  # Injected arguments that a test has chosen.
 
     within: list[Any] | None = None  # Its subgraphs' failures, each after its place.
 
-    # What another host replaces.
-    call = calls.Call
-    open_tasks = staticmethod(open_tasks)
-    decide = branches.decide
-
     def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
         self.run = run
         self.scheduler = Scheduler(plan, values)
         self.state = state
         if run.watched:
-            self.scheduler.observer = Announcer(self)
+            self.scheduler.observer = _later("announcer").Announcer(self)
+
+    # What another host replaces.
+
+    open_tasks = staticmethod(open_tasks)
+
+    def call(self, path: Path, step: Step) -> "Call":
+        call: Call = _later("calls").Call(self, path, step)
+        return call
+
+    async def decide(self, spec: "BranchSpec") -> bool:
+        return bool(await _later("branches").decide(self, spec))
 
     def inner(self, plan: Plan, values: Values, at: Path, prefix: str) -> "Flow":
         flow = type(self)(self.run, plan, values, self.state)
@@ -69,8 +83,7 @@ class Flow:
         await self._walk(root)
         while not scheduler.done:
             if self.paused:
-                paths = sorted(self.paused, key=in_arm_order)
-                raise Pause([question for path in paths for question in self.paused[path]])
+                raise Pause(self._questions())
             async with self.open_tasks() as self.tasks:
                 try:
                     while not (scheduler.done or self.paused):
@@ -103,7 +116,7 @@ class Flow:
                             raise step.missing(missing.args[0], path.values) from None
                         output = await work
                     else:
-                        output = await self.call(self, path, step).make()
+                        output = await self.call(path, step).make()
                     if not path.running:
                         break
                     route = scheduler.record(path, output)
@@ -115,6 +128,8 @@ class Flow:
                     if not path.running:
                         break
                 scheduler.advance(path, route)
+                if scheduler.changed or scheduler.freed:
+                    scheduler.settle()
                 if scheduler.orders and path.running:
                     self.dispatch(path)
         except Pause as pause:
@@ -129,7 +144,12 @@ class Flow:
         if replay := self.run.replay:
             await replay.written(path)
         if step.branches:
-            await branches.start(self, path, step, None)
+            await _later("branches").start(self, path, step, None)
+
+    def _questions(self) -> list[Question]:
+        return [
+            each for path in sorted(self.paused, key=in_arm_order) for each in self.paused[path]
+        ]
 
     def _pause(self, path: Path, questions: list[Question]) -> None:
         if path.running:
@@ -154,33 +174,34 @@ class Flow:
         # A join waits for the branches of a collected arm. But whatever the failure cancels goes
         # first, so that none of it can cancel these branches by failing too.
         if step.branches and scheduler.fails_alone(path):
-            await branches.start(self, path, step, error)
+            await _later("branches").start(self, path, step, error)
             if path.running:
                 scheduler.fail(path, error)
             return
         scheduler.fail(path, error)
         if step.branches:
             self.dispatch(path)
-            await branches.start(self, path, step, error)
+            await _later("branches").start(self, path, step, error)
 
     def dispatch(self, current: Path) -> None:
         """Carries out the scheduler's orders, from the task of `current`."""
         orders = self.scheduler.orders
         for path in orders:
-            if path.error is not None and path.first is not None:
-                self.run.log("info", "arm failed", path.first.name, path.error, arm=path.place[-1])
-            if path is current:
-                continue
-            if path.fork is None or (path.running and path.hosted):
-                self.tasks.wake(path)
+            if path.fork is None or (path.hosted and path.running):
+                if path is not current:
+                    self.tasks.wake(path)
             elif path.running:
                 path.hosted = True
-                heir = path
-                while heir.context is None and heir.fork is not None:
-                    heir = heir.fork.parent
-                self.tasks.start(self._walk, path, heir.context.copy())
-            elif path.hosted:
-                self.tasks.cancel(path)
+                context = path.fork.parent.context if path.context is None else path.context
+                if context is None:  # An arm that begins with a map has had no task.
+                    context = _nearest_context(path)
+                self.tasks.start(self._walk, path, context.copy())
+            else:
+                if path.hosted and path is not current:
+                    self.tasks.cancel(path)
+                if path.error is not None and path.first is not None:
+                    arm = path.place[-1]
+                    self.run.log("info", "arm failed", path.first.name, path.error, arm=arm)
         orders.clear()
 
     async def rest(self, path: Path, wait: Any) -> Any:
@@ -198,3 +219,7 @@ class Flow:
             ((*arm.place, UNLIMITED), result_of(arm, {}, arm)) for arm in self.scheduler.failures
         ]
         return [arm for _, arm in sorted([*own, *(self.within or ())], key=itemgetter(0))]
+
+
+def _nearest_context(path: Path) -> Any:
+    return next(each.context for each in path.lineage() if each.context is not None)

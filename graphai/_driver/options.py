@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from .._plan.plan import Plan
 from .._records import Question
 from ..errors import GraphError, listing, suggestion
-from ..events import Listener
 from .run import Run
 
 if TYPE_CHECKING:
+    from ..events import Listener
     from ..store import Store
     from .durable import Durable
 
@@ -33,7 +33,7 @@ class MoreOptions(TypedDict, total=False):
 class RunOptions(MoreOptions, total=False):
     state: dict[str, Any] | None
     deps: Any
-    on_event: Listener | None
+    on_event: "Listener | None"
 
 
 _BEGINNING = ("conversation", "carry", "abandon", "labels")

@@ -7,18 +7,12 @@ from .._records import Question
 from .._values.isolation import isolate
 from .._values.writes import ABSENT
 from ..events import Asked
+from .pause import Pause
 from .tasks import invoke
 
 if TYPE_CHECKING:
     from .calls import Call
     from .context import Context
-
-
-class Pause(BaseException):
-    """Unwinds a call that lacks an answer. Not an `Exception`, so that nothing takes it for one."""
-
-    def __init__(self, questions: list[Question]) -> None:
-        self.questions = questions
 
 
 def _digest(call: "Call", *parts: object) -> str:

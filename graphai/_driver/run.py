@@ -1,31 +1,23 @@
 """What the paths, pipelines and subgraphs of one run have in common."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .._channel import Channel
 from .._log import log
 from .._records import ArmResult, Question
 from ..errors import BranchError
-from ..events import Event, Listener
 from .background import Background
 from .tasks import Tasks
 
 if TYPE_CHECKING:
+    from .._channel import Channel
+    from ..events import Event, Listener
     from .journal import Journal
     from .replay import Replay
-
-
-class Feed(Channel[Event]):
-    """A listener that the run waits for whenever it falls behind."""
-
-    __call__ = Channel.put
-
-    def __init__(self, also: Listener | None) -> None:
-        super().__init__(limit=256)
-        self.also = [] if also is None else [also]
 
 
 class Run:
@@ -35,7 +27,7 @@ class Run:
     callback: Any = None
     detached: Tasks | None = None
     watched = False  # Whether every call must go the long way, to be heard or recorded.
-    journal: "Journal | None" = None
+    journal: Journal | None = None
     on_ask: Callable[[Question], Any] | None = None
     questions: Sequence[Question] = ()
     over = False
@@ -48,7 +40,7 @@ class Run:
         self.failures: list[ArmResult] = []
 
     @property
-    def replay(self) -> "Replay | None":
+    def replay(self) -> Replay | None:
         """The replay in progress, if any."""
         replay = self.journal and self.journal.replaying
         return replay if replay and not replay.over.is_set() else None
@@ -59,6 +51,8 @@ class Run:
         return set()
 
     def listen(self, listeners: Iterable[Listener | None]) -> None:
+        from .stream import Feed
+
         self.listeners = [each for each in listeners if each is not None]
         self.watched = True
         if isinstance(feed := self.listeners[-1], Feed):

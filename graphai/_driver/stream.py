@@ -6,11 +6,21 @@ from typing import Any, Self
 
 from anyio.lowlevel import cancel_shielded_checkpoint
 
+from .._channel import Channel
 from .._result import Result
 from ..errors import GraphError, Paused
 from ..events import Event, Listener
-from .run import Feed
 from .tasks import open_tasks
+
+
+class Feed(Channel[Event]):
+    """A listener that the run waits for whenever it falls behind."""
+
+    __call__ = Channel.put
+
+    def __init__(self, also: Listener | None) -> None:
+        super().__init__(limit=256)
+        self.also = [] if also is None else [also]
 
 
 class Stream:

@@ -61,11 +61,6 @@ class Join(Vertex):
         self.widens = 0
         self.escapes: set[Vertex] = set()
 
-    @cached_property
-    def destination(self) -> "Step":
-        assert isinstance(self.out[0], Step)
-        return self.out[0]
-
 
 Choice = tuple[Vertex, Send | None]
 Route = Vertex | list[Choice] | None
@@ -129,9 +124,12 @@ class Step(Vertex):
         if self.is_router:
             if type(output) is not dict:
                 output = spelled_out(output)
-            output = output.copy()
-            choice = output.pop("choice", None)
+            choice = output.get("choice")
             route = self.choices.get(choice) if type(choice) is str else None
+            if route is not None and len(output) == 1:
+                return NOTHING, route
+            output = output.copy()
+            output.pop("choice", None)
             if route is None or "choices" in output:
                 route = self._chosen(choice, output.pop("choices", None))
         elif self.selects:

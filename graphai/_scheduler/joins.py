@@ -4,7 +4,7 @@ from functools import reduce
 from operator import and_, attrgetter
 
 from .._plan.reach import MOVING, Reach
-from .._plan.vertices import Join
+from .._plan.vertices import Join, Vertex
 from .._values.layers import Values
 from .._values.writes import Write
 from .tree import Fork, Meeting, Path, Scope
@@ -24,8 +24,10 @@ def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
         waited_at |= meeting.join.bit
     if ahead & MOVING or not waited_at:
         return None
-    # Every path waits, and each for another.
-    first = next(reach.first(waited_at))
+    return _key_of(scope, next(reach.first(waited_at)))  # Every path waits, each for another.
+
+
+def _key_of(scope: Scope, first: Join) -> Join | Fork:
     return next(key for key, meeting in scope.meetings.items() if meeting.join is first)
 
 
@@ -39,6 +41,11 @@ def can_arrive(scope: Scope, meeting: Meeting) -> int | None:
     if any(mask & join.widens for mask, _ in coming):
         return None
     return meeting.arrived + sum(count for _, count in coming)
+
+
+def fork_of(path: Path, router: Vertex) -> Fork:
+    """The innermost fork of `router` that `path` is in."""
+    return next(p.fork for p in path.lineage() if p.fork is not None and p.fork.vertex is router)
 
 
 def _exits(arm: Path, join: Join, scope: Scope, lone: bool) -> bool:
@@ -57,7 +64,8 @@ def meeting_fork(meeting: Meeting, scope: Scope) -> Fork | None:
     """The fork whose arms meet. None if one path just passes through."""
     top, fork = next(iter(meeting.paths)), None
     if len(meeting.paths) > 1:
-        top = _common_ancestor(top, meeting.paths)
+        siblings = top.fork is not None and meeting.paths.keys() <= top.fork.members.keys()
+        top = top.fork.parent if top.fork and siblings else _common_ancestor(top, meeting.paths)
         fork = top.child
     while top.fork is not None and _exits(top, meeting.join, scope, lone=fork is None):
         fork = top.fork
@@ -66,8 +74,6 @@ def meeting_fork(meeting: Meeting, scope: Scope) -> Fork | None:
 
 
 def _common_ancestor(one: Path, arrivals: dict[Path, None]) -> Path:
-    if one.fork is not None and arrivals.keys() <= one.fork.members.keys():
-        return one.fork.parent
     line = list(one.lineage())
     height = {path: position for position, path in enumerate(line)}
     return line[max(next(height[p] for p in each.lineage() if p in height) for each in arrivals)]

@@ -35,7 +35,8 @@ class Ledger:
     def recount(self, path: Path, scope: Scope, mask: int) -> None:
         self.count(scope, mask, 1)
         self.count(path.scope, path.mask, -1)
-        path.scope, path.mask = scope, mask
+        path.scope = scope
+        path.mask = mask
 
     def replace(self, arrivals: list[Path], path: Path) -> None:
         """Counts `path`, which goes on from a join, in place of those that arrived there."""

@@ -1,7 +1,7 @@
 """The scheduler: told that a call finished or failed, it says what runs next.
 
-A driver calls `path.at` while `path.running`, reports with `record` and `advance` or with `fail`,
-and then acts on `orders`. Nothing here recurses through a run's history or iterates over a set.
+A driver calls `path.at` while `path.running`, reports with `record`, `advance` and `settle` or
+with `fail`, and then acts on `orders`. Nothing here depends on the order of a set.
 """
 
 from collections.abc import Mapping, Sequence
@@ -60,69 +60,20 @@ class Scheduler(Ledger):
                 return route
             if type(output) is not dict or not step.is_router:
                 output = step.shown(output, writes, path.values)
-        path.values.write(step.name, writes, step.takes)
+        if writes is not NOTHING:
+            path.values.write(step.name, writes, step.takes)
         path.previous = step.name
         path.output = output
         path.steps += 1
         path.arrivals = None
         return route
 
-    def advance(self, path: Path, route: Route) -> None:
-        if type(route) is Step:
-            self._enter(path, route)
-        elif type(route) is Join:
-            self._arrive(path, route)
-        elif type(route) is list:
-            self._fork(path, path.at, route, path.at.is_router)
-        elif isinstance(route, Map):
-            self._move(path, route)
-        elif path.at.is_end or not self.plan.main:
-            self._arrive(path, self.plan.reach.end)
-        else:
-            self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
-        if self.changed or self.freed:
-            self._settle()
-
-    def fail(self, path: Path, error: Exception) -> None:
-        self._fail(path, error, path.at)
-        self._settle()
-
-    def collects(self, path: Path) -> bool:
-        """Whether the run would go on if `path` failed now."""
-        return failures.catcher(path, path.at, self.plan.reach) is not None
-
-    def fails_alone(self, path: Path) -> bool:
-        """Whether a failure of `path` would cancel nothing and decide no race."""
-        reach = self.plan.reach
-        return not reach.needy and failures.catcher(path, path.at, reach) is path
-
-    def rest(self, path: Path) -> None:
-        """Gives up the slot of a path that backs off or waits for an answer."""
-        self.release(path)
-        self._settle()
-
-    def abort(self) -> None:
-        """Ends the run where it stands."""
-        self.done = True
-        self.drop(self.root)
-        self.changed.clear()
-        self.freed.clear()
-
-    # Moving and forking.
-
-    def _move(self, path: Path, to: Vertex) -> None:
-        if type(to) is Step:
-            return self._enter(path, to)
-        if type(to) is Join:
-            return self._arrive(path, to)
-        assert isinstance(to, Map)
-        try:
-            items = arms.items_of(to, path.values)
-        except GraphError as error:
-            return self._fail(path, error, to)
-        return self._fork(path, to, items, True)
-
-    def _enter(self, path: Path, to: Step) -> None:
+    def advance(self, path: Path, to: Route) -> None:
+        """Moves `path` on. `settle` must follow if this leaves anything `changed` or `freed`."""
+        if type(to) is not Step:
+            if type(to) is Join:
+                return self._arrive(path, to)
+            return self._fork_or_end(path, to)
         if path.returning and to.way_back is not None and to.way_back.bit & path.returning:
             return self._arrive(path, to.way_back)
         path.at = to
@@ -137,9 +88,49 @@ class Scheduler(Ledger):
             self.orders.append(path)
         return None
 
+    def fail(self, path: Path, error: Exception) -> None:
+        self._fail(path, error, path.at)
+        self.settle()
+
+    def collects(self, path: Path) -> bool:
+        """Whether the run would go on if `path` failed now."""
+        return failures.catcher(path, path.at, self.plan.reach) is not None
+
+    def fails_alone(self, path: Path) -> bool:
+        """Whether a failure of `path` would cancel nothing and decide no race."""
+        reach = self.plan.reach
+        return not reach.needy and failures.catcher(path, path.at, reach) is path
+
+    def rest(self, path: Path) -> None:
+        """Gives up the slot of a path that backs off or waits for an answer."""
+        self.release(path)
+        self.settle()
+
+    def abort(self) -> None:
+        """Ends the run where it stands."""
+        self.done = True
+        self.drop(self.root)
+        self.changed.clear()
+        self.freed.clear()
+
+    # Moving and forking.
+
+    def _fork_or_end(self, path: Path, to: Route) -> None:
+        if type(to) is list:
+            return self._fork(path, path.at, to, path.at.is_router)
+        if type(to) is Map:
+            try:
+                items = arms.items_of(to, path.values)
+            except GraphError as error:
+                return self._fail(path, error, to)
+            return self._fork(path, to, items, True)
+        if path.at.is_end or not self.plan.main:
+            return self._arrive(path, self.plan.reach.end)
+        return self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
+
     def _fork(self, path: Path, vertex: Vertex, ways: Sequence[Any], dynamic: bool) -> None:
         if dynamic and len(ways) == 1 and arms.leaves_at_once(path, vertex, ways[0]):
-            return self._move(path, ways[0][0])
+            return self.advance(path, ways[0][0])
         path.at, path.running = vertex, False
         if path.scope is not None:
             self.count(path.scope, path.mask, -1)
@@ -192,18 +183,15 @@ class Scheduler(Ledger):
                 if path.running:
                     self.orders.append(path)
                 else:
-                    self._move(path, path.at)
+                    self.advance(path, path.at)
         if fork.free > 0 and fork.opened < fork.width:
             for arm in self.seat(fork, arms.open_arms(fork, fork.free)):
                 if arm.status == "succeeded":
-                    if type(arm.at) is Step:
-                        self._enter(arm, arm.at)
-                    else:
-                        self._move(arm, arm.at)
+                    self.advance(arm, arm.at)
         if not fork.active and fork.parent.child is fork:
             self.release(fork.parent)
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Fires every join that is ready, innermost first, and only then hands out free slots."""
         while True:
             if self.changed:
@@ -238,7 +226,7 @@ class Scheduler(Ledger):
                 error = GraphCompileError(faults.nothing_to_gather(join, path.closer))
                 return self._fail(path, error, join)
         elif join.returns:
-            key = next(f for p in path.lineage() if (f := p.fork) and f.vertex is join.out[0])
+            key = joins.fork_of(path, join.out[0])
             nest = key.parent.nest
         path.at = join
         path.running = False
@@ -280,7 +268,7 @@ class Scheduler(Ledger):
         if join.returns:
             path.returning &= ~join.bit
             path.reach = self.plan.reach.table(path.returning)
-        self._enter(path, join.destination)
+        self.advance(path, join.out[0])
 
     def _fire(self, scope: Scope, meeting: Meeting) -> None:
         join, reach = meeting.join, self.plan.reach

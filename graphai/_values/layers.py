@@ -13,7 +13,7 @@ from typing import Any
 
 from .._records import ArmOnly, Overwrite
 from ..errors import ConflictError
-from .isolation import CONTAINERS, SCALARS, equal, isolate, unchanged
+from .isolation import CONTAINERS, SCALARS, isolate, unchanged
 from .writes import (
     ABSENT,
     Echo,
@@ -21,6 +21,7 @@ from .writes import (
     Several,
     Write,
     added,
+    agree,
     by_key,
     cannot_fail,
     conflict,
@@ -73,7 +74,7 @@ class Values(dict[str, Any]):
     def __missing__(self, key: str) -> Any:
         rules = self.rules
         if key not in self.unsettled:
-            value = self.given[key] if key in self.given else self.inherited(key)
+            value = self.inherited(key)
             if value is ABSENT:
                 raise KeyError(key)
             if type(value) not in SCALARS and key not in rules.shared:
@@ -132,7 +133,7 @@ class Values(dict[str, Any]):
             value = output[key]
             if type(value) in _MARKED:
                 if type(value) is Several:
-                    self.absorb([self._after_heads(Write(key, w.value, w.node)) for w in value])
+                    self._take_up(value)
                     continue
                 if type(value) is ArmOnly:
                     if self.parent is not None:
@@ -147,12 +148,17 @@ class Values(dict[str, Any]):
                 if key in self and (takes is None or takes.get(key)) and self._as_got(key, value):
                     self.log.append(Echo(key, value, node))
                 else:
-                    write = self._after_heads(Write(key, value, node))
+                    write = Write(key, value, node)
+                    if self.heads or self.parent.parent is not None:
+                        self._after_heads(write)
                     self.log.append(write)
                     self.heads[key] = (write,)
             if self.unsettled:
                 self.unsettled.pop(key, None)
             self[key] = value
+
+    def _take_up(self, several: Several) -> None:
+        self.absorb([self._after_heads(Write(w.key, w.value, w.node)) for w in several])
 
     def _as_got(self, key: str, value: Any) -> bool:
         return key not in self.heads and unchanged(value, self.inherited(key))
@@ -213,10 +219,10 @@ class Values(dict[str, Any]):
                 group = standing(group)
             if self.parent is not None:
                 self.heads[key] = group
-            value = group[-1].value
-            if len(group) == 1 or self.rules.last_wins or all(equal(w.value, value) for w in group):
-                self.unsettled.pop(key, None)
-                self[key] = value
+            if len(group) == 1 or self.rules.last_wins or agree(group):
+                if self.unsettled:
+                    self.unsettled.pop(key, None)
+                self[key] = group[-1].value
             else:
                 self.pop(key, None)
                 self.unsettled[key] = group

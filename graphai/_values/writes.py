@@ -155,6 +155,10 @@ def _has_identity(kind: Any) -> bool:
     return kind.__hash__ in (None, object.__hash__) and not issubclass(kind, type | NoneType)
 
 
+def agree(writes: Sequence[Write]) -> bool:
+    return all(equal(write.value, writes[-1].value) for write in writes)
+
+
 def standing(writes: Sequence[Write]) -> list[Write]:
     """Those of `writes` that no other has replaced."""
     replaced = {earlier for write in writes for earlier in write.replaces}

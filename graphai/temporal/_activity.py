@@ -8,7 +8,7 @@ from temporalio import activity
 
 from .._driver.calls import Again, Call
 from .._driver.flow import Flow
-from .._driver.questions import Pause
+from .._driver.pause import Pause
 from .._driver.run import Run
 from .._journal import outcomes, shadows
 from .._plan.vertices import Step

@@ -17,14 +17,15 @@ from .._driver.announcer import Announcer
 from .._driver.arguments import prepare
 from .._driver.calls import Again, Call
 from .._driver.flow import Flow
-from .._driver.questions import Pause
+from .._driver.pause import Pause
 from .._driver.run import Run
 from .._driver.tasks import AsyncioTasks, Job, Tasks
 from .._journal import outcomes
 from .._plan.plan import Plan
+from .._plan.vertices import Step
 from .._records import Question
 from .._scheduler.arms import arm_results
-from .._scheduler.tree import Fork
+from .._scheduler.tree import Fork, Path
 from .._values.layers import Values
 from .._wiring import BranchSpec
 from ._batches import Batches
@@ -188,7 +189,9 @@ class Pacer(Announcer):
 
 class RemoteFlow(Flow):
     run: RemoteRun
-    call = RemoteCall
+
+    def call(self, path: Path, step: Step) -> Call:
+        return RemoteCall(self, path, step)
 
     def __init__(self, run: Run, plan: Plan, values: Values, state: dict[str, Any]) -> None:
         super().__init__(run, plan, values, state)

@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from .._driver.execution import fill
-from .._driver.questions import Pause
+from .._driver.pause import Pause
 from .._journal.encoder import dumps
 from .._result import Result
 from .._values.layers import Values
