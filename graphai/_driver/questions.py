@@ -25,7 +25,7 @@ def _digest(call: "Call", *parts: object) -> str:
 async def ask(context: "Context", question: Any) -> Any:
     call = context._call
     run, node, journal = call.run, call.step.name, call.run.journal
-    text = repr(question) if journal is None else journal.text(node, "question", question)
+    text = run.spell(question) if journal is None else journal.text(node, "question", question)
     context._asked.append(text)
     asked = Question(_digest(call, run.id, text, context._asked.count(text)), node, question)
     answer = _known(call, asked.id)

@@ -30,6 +30,7 @@ class Run:
     journal: Journal | None = None
     on_ask: Callable[[Question], Any] | None = None
     questions: Sequence[Question] = ()
+    spell: Callable[[Any], str] = staticmethod(repr)  # How a question is known again.
     over = False
 
     def __init__(self, deps: Any, background: Background | None) -> None:

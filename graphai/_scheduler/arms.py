@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._plan.nesting import Kind
-from .._plan.vertices import Join, Map, Vertex
+from .._plan.vertices import Join, Map, Step, Vertex
 from .._records import ArmResult, Send
 from .._values.isolation import isolate
 from .._values.layers import Values
@@ -45,6 +45,15 @@ def unopened(fork: Fork) -> dict[int, int]:
     left = fork.width - fork.opened
     if type(fork.vertex) is Map:
         return {fork.reach[fork.vertex.out[0].id]: left} if left else {}
+    vertex = fork.vertex
+    if fork.opened or type(vertex) is not Step or fork.ways is not vertex.onward:
+        return _count(fork)
+    if fork.returning not in vertex.opening:
+        vertex.opening[fork.returning] = _count(fork)
+    return vertex.opening[fork.returning]
+
+
+def _count(fork: Fork) -> dict[int, int]:
     counts: dict[int, int] = {}
     for way, _ in fork.ways[fork.opened :]:
         mask = fork.reach[way.id]

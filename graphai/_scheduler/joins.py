@@ -117,5 +117,6 @@ def writes_of(arrivals: list[Path], base: Values) -> list[Write]:
     writes: list[Write] = []
     for path in arrivals:
         if path.status != "cancelled":
-            writes += path.values.route(base)
+            values = path.values
+            writes += values.log if values.parent is base else values.route(base)
     return writes

@@ -230,18 +230,19 @@ class Scheduler(Ledger):
             nest = key.parent.nest
         path.at = join
         path.running = False
-        if nest is not path.nest:  # A large map keeps no more of each arm than the join needs.
+        if nest is path.nest:
+            if succeeded and (scope is None or scope.nest is not nest):
+                return self._pass(path, join)
+        else:  # A large map keeps no more of an arm than the join needs.
             path.values.close()
             if not self.plan.shows_upstream:
                 path.output = NOTHING
-        elif succeeded and (scope is None or scope.nest is not nest):
-            return self._pass(path, join)
         while scope is not None and scope.nest.depth > nest.depth:
             scope = scope.parent
         assert scope is not None
-        if key not in scope.meetings:
-            scope.meetings[key] = Meeting(join)
-        meeting = scope.meetings[key]
+        meeting = scope.meetings.get(key)
+        if meeting is None:
+            meeting = scope.meetings[key] = Meeting(join)
         meeting.paths[path] = None
         mask = path.reach[join.waiting]
         if join.need or path.spent or not succeeded:

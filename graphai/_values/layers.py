@@ -74,7 +74,8 @@ class Values(dict[str, Any]):
     def __missing__(self, key: str) -> Any:
         rules = self.rules
         if key not in self.unsettled:
-            value = self.inherited(key)
+            given = self.given
+            value = given[key] if given is not NOTHING and key in given else self.inherited(key)
             if value is ABSENT:
                 raise KeyError(key)
             if type(value) not in SCALARS and key not in rules.shared:
@@ -102,7 +103,7 @@ class Values(dict[str, Any]):
     def inherited(self, key: str) -> Any:
         """The value that this layer began with, not copied, or `ABSENT`."""
         layer = self
-        while key not in layer.given:
+        while layer.given is NOTHING or key not in layer.given:
             if layer.sealed or layer.parent is None:
                 return ABSENT
             layer = layer.parent
@@ -229,8 +230,6 @@ class Values(dict[str, Any]):
 
     def route(self, base: "Values") -> list[Write]:
         """What was logged on the way from `base` to here."""
-        if self.parent is base:
-            return self.log
         logs = []
         layer: Values | None = self
         while layer is not base and layer is not None:

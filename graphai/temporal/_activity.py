@@ -57,10 +57,15 @@ class Activities:
             room -= len(replies[position])
         return b"\n".join([b"%f" % seconds, *replies])
 
+    def _spell(self, question: Any) -> str:
+        # Not its repr, which for a set differs from one worker to the next.
+        return str(self.program.encode("A question", {"question": question}))
+
     async def _reply(self, line: bytes) -> bytes:
         request = unpack(line)
         run = Run(self.deps, None)
         run.id = activity.info().workflow_id or ""
+        run.spell = self._spell
         reply: dict[str, Any] = {}
         try:
             await self._make(run, request, reply)
