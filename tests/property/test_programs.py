@@ -22,12 +22,25 @@ from tests.property.wiring import build
 INPUT = {"log": ["input"], "x": "input"}
 
 
+class Limit:
+    """A node's `limit` that lets everyone in, and counts who has not left."""
+
+    held = 0
+
+    async def __aenter__(self):
+        self.held += 1
+
+    async def __aexit__(self, *error):
+        self.held -= 1
+
+
 @examples(500)
 @given(programs(), timings())
 def test_a_program_does_what_the_model_says(program, timings):
-    graph = build(program)
+    graph = build(program, limit=(limit := Limit()))
     graph.compile()
     runs = [execute(graph, INPUT, timing) for timing in timings]
+    assert limit.held == 0
     ids = defaultdict(dict)
     for run in runs:
         outcome = label(run.error)
@@ -47,13 +60,14 @@ def test_a_program_does_what_the_model_says(program, timings):
 @examples(80)
 @given(programs(), timings(), st.integers(0, 100))
 def test_cancelling_stops_everything_at_once(program, timings, percent):
-    graph = build(program)
+    graph = build(program, limit=(limit := Limit()))
     for timing in timings[:3]:
         whole = execute(graph, INPUT, timing)
         moment = whole.end * percent // 100
         run = execute(graph, INPUT, timing, cancel_at=moment)
         label(run.error)
         assert run.end <= moment
+        assert limit.held == 0
 
 
 def label(error):

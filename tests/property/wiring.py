@@ -36,19 +36,20 @@ class Exit(NamedTuple):
     join: dict | None = None
 
 
-def build(program, body=None):
+def build(program, body=None, limit=None):
     body = body or program.body
     if program.schema:
         keys = {"schema": Schema}
     else:
         keys = {"reducers": {"log": operator.add, "turns": operator.or_}}
     graph = Graph(max_steps=10_000, on_conflict=program.on_conflict, **keys)
-    Wiring(program, graph).body(body, after=None)
+    Wiring(program, graph, limit).body(body, after=None)
     return graph.set_start_node(entry(body)).set_end_node(body[-1].name)
 
 
 class Wiring:
-    def __init__(self, program, graph):
+    def __init__(self, program, graph, limit):
+        self.limit = limit
         self.program = program
         self.graph = graph
 
@@ -69,7 +70,9 @@ class Wiring:
 
     def block(self, block, after):
         if isinstance(block, Subgraph):
-            self.graph.add_node(build(self.program, block.bodies[0]).as_node(block.name))
+            self.graph.add_node(
+                build(self.program, block.bodies[0], self.limit).as_node(block.name)
+            )
             return Exit([block.name])
         if isinstance(block, Step):
             self.add(block, node)
@@ -127,6 +130,8 @@ class Wiring:
             options["timeout"] = TIMEOUT
         if step.retries:
             options["retry"] = Retry(attempts=ATTEMPTS, delay=BACKOFF, factor=2, jitter=False)
+        if step.trouble:
+            options["limit"] = self.limit
         if step.falls_back:
             options["fallback"] = fallback
         self.graph.add_node(decorator(name=step.name, **options)(reader if step.reads_x else other))

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from graphai import Graph, Retry, node
+from graphai import Graph, Paused, Retry, node, open_store
 from graphai.otel import instrument
 from tests.helpers import Boom, Traced, choose, fail, nap, script, step, task, wire
 
@@ -244,3 +244,17 @@ def test_a_missing_extra_is_named(extra, package):
     code = f"import sys; sys.modules[{package!r}] = None; import graphai.{extra}"
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f'pip install ".[{extra}]"' in failed.stderr.splitlines()[-1]
+
+
+@pytest.mark.real_clock
+async def test_a_pause_is_no_error_and_a_resume_has_spans_only_for_new_calls(spans, tmp_path):
+    async def end(ctx):
+        await ctx.ask("Go?")
+
+    g = spans.of(wire("start -> end", end=end))
+    async with open_store(tmp_path / "runs.db") as store:
+        with pytest.raises(Paused) as pause:
+            await g.execute({}, store=store, run_id="r")
+        await g.resume("r", store=store, answers={pause.value.questions[0].id: True})
+    assert spans.tree() == "graph(end start) graph(end)"
+    assert all(span.status.is_ok for span in spans)
