@@ -1,6 +1,6 @@
 """The record of a call in progress."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -42,13 +42,9 @@ class Entry:
 
     def watch(self, step: Step, values: Values, work: Any) -> Work:
         """Takes note of the arguments of an attempt. `work` is a partial that holds them."""
-        signature = step.node.signature
-        names: Iterable[str] = values if signature.takes_all else signature.parameters
-        if step.state_schema is not None:
-            names = [*names, *step.state_schema.hints]
-        arguments = {key: values[key] for key in names if key in values}
-        # What the arms wrote shares objects with the merged values.
-        if "arms" in signature.injected and work.keywords["arms"]:
+        arguments = {key: values[key] for key in step.took(values)}
+        # So that output which reuses what the arms wrote can point at it.
+        if "arms" in step.node.signature.injected and work.keywords["arms"]:
             arguments["arms"] = [arm.output for arm in work.keywords["arms"]]
         try:
             self.journal.watch.begin(arguments)
@@ -59,7 +55,7 @@ class Entry:
         self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
-        watched: Work = self.following(work) if "state" in signature.injected else work
+        watched: Work = self.following(work) if "state" in step.node.signature.injected else work
         return watched
 
     def following(self, work: Work) -> Work:
