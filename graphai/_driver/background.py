@@ -1,6 +1,6 @@
 """The `graph.background()` blocks that are open."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from threading import get_ident
@@ -14,6 +14,12 @@ class Background:
     def __init__(self) -> None:
         # A block can take tasks only from its own event loop, and so its own thread.
         self._blocks: list[tuple[int, Tasks]] = []
+        # For each branch of a durable run: its block, and how it lets go of that run.
+        self.owed: dict[object, tuple[Tasks, Callable[[], Awaitable[None]]]] = {}
+
+    async def pay(self, branch: object) -> None:
+        if branch in self.owed:
+            await self.owed.pop(branch)[1]()
 
     def current(self) -> Tasks | None:
         """The block that the running task is inside, or else the oldest."""
@@ -22,8 +28,19 @@ class Background:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
+        tasks = open_tasks()
+        try:
+            async with self._serving(tasks):
+                yield
+        finally:
+            # A branch that was cancelled before its first step could not do this itself.
+            for branch in [each for each, (owner, _) in list(self.owed.items()) if owner is tasks]:
+                await self.pay(branch)
+
+    @asynccontextmanager
+    async def _serving(self, tasks: Tasks) -> AsyncIterator[None]:
         failure = None
-        async with open_tasks() as tasks:
+        async with tasks:
             block = get_ident(), tasks
             self._blocks.append(block)
             outer = _inside.get()

@@ -37,8 +37,9 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
             owner = flow.owner or (run.background and run.background.current()) or run.detached
             assert owner is not None
             branch.flow.owner = owner
-            if run.journal is not None and owner is not run.detached:
+            if run.journal is not None and run.background and owner is not run.detached:
                 run.journal.users += 1
+                run.background.owed[branch] = owner, run.journal.release
             owner.start(_Branch.run_detached, branch, copy_context())
     if waited:
         async with flow.open_tasks() as tasks:
@@ -111,8 +112,8 @@ class _Branch:
         try:
             await self.run()
         finally:
-            if run.journal is not None and self.flow.owner is not run.detached:
-                await run.journal.release()
+            if run.background is not None:
+                await run.background.pay(self)
         if self.questions:
             run.questions = [*run.questions, *self.questions]
             if run.over:

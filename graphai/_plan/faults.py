@@ -112,6 +112,18 @@ def _joins_in_vain(plan: Plan) -> Iterator[str]:
     yield from found
 
 
+def _doubled(step: Step) -> Iterator[str]:
+    """A plain edge to where a map or `select=` leads is more likely a slip than a wish."""
+    for way in step.out:
+        if isinstance(way, Map) or (isinstance(way, Step) and way.selects):
+            for target in way.out:
+                if target in step.out:
+                    yield (
+                        f"Node {step.name!r} reaches {target.name!r} by a plain edge as well as by "
+                        "a map or select=, so it would run an extra time. Remove the edge."
+                    )
+
+
 def advisory(wiring: Wiring, main: Plan | None, strict: bool) -> Iterator[str]:
     """The faults that only `compile` looks for."""
     if not wiring.end_nodes:
@@ -125,6 +137,7 @@ def advisory(wiring: Wiring, main: Plan | None, strict: bool) -> Iterator[str]:
     for step in main.steps:
         if not step.out and not step.is_end:
             yield dead_end(step.name)
+        yield from _doubled(step)
     looping = [s.name for plan in main.family() for s in plan.steps if s in plan.reach.looping]
     if strict and looping:
         yield f"There is a cycle through {listing(looping)}, which strict=True forbids."

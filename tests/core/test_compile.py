@@ -76,3 +76,9 @@ async def test_execute_objects_to_a_dead_end_on_reaching_it(wiring):
 async def test_execute_needs_a_start_node():
     with raises("start"):
         await wire("a -> end").execute({})
+
+
+def test_a_plain_edge_beside_a_select_to_the_same_node_is_a_fault():
+    g = wire("start -> a; b; a, b => end").add_parallel("start", ["a", "b"], select=lambda: ["a"])
+    with raises("'start'", "'a'", "Remove the edge"):
+        g.compile()

@@ -1,12 +1,13 @@
 import operator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated
 
 import anyio
 import pytest
 
 from graphai import AllArmsFailedError, Overwrite, Retry, Send, StoreError
-from graphai.events import NodeStarted
+from graphai.events import NodeFinished, NodeStarted
 from tests.durable.helpers import check_every_prefix, failing_once
 from tests.helpers import Boom, Traced, fail, raises, route, step, task, wire
 
@@ -323,3 +324,23 @@ async def test_a_resumed_stream_has_events_only_for_new_calls(sqlite):
 async def test_options_that_cannot_work_are_refused(options, words):
     with raises(*words):
         await wire("start -> end").execute({}, **options)
+
+
+async def test_a_background_block_that_was_cancelled_lets_go_of_its_runs(sqlite):
+    g = wire("start -> end; audit").add_branch("start", "audit", wait=False)
+
+    async def serve():
+        async with g.background():
+            await anyio.sleep_forever()
+
+    def cancel_the_block(event):
+        if event.node == "start" and isinstance(event, NodeFinished):
+            server.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as runs, anyio.create_task_group() as server:
+        server.start_soon(serve)
+        await anyio.sleep(0.01)
+        runs.start_soon(partial(g.execute, {}, store=sqlite, run_id="r", on_event=cancel_the_block))
+    with anyio.fail_after(20):
+        await g.resume("r", store=sqlite)
+    assert len(g.finished["audit"]) == 1
