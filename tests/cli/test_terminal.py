@@ -47,8 +47,15 @@ def test_ctrl_c_prints_the_command_that_resumes_with_the_progress_so_far(termina
 def test_another_ctrl_c_ends_a_run_whose_node_blocks_the_loop(terminal):
     session = terminal("run", "graphs:stubborn", "--run-id", "r")
     eventually(calls)
-    eventually(lambda: session.type(CTRL_C) or not session.read() or "Go on" in session.text)
-    assert (session.wait(), session.screen[-1]) == (130, "Go on with: graphai resume r")
+
+    def press():
+        # Reads well before pressing again: a terminal drops its unread output at Ctrl-C.
+        session.type(CTRL_C)
+        return any(not session.read() or "Go on" in session.text for _ in range(20))
+
+    eventually(press)
+    assert session.wait() == 130
+    assert [line for line in session.screen if line != "^C"][-1] == "Go on with: graphai resume r"
     assert as_json("runs")[0]["status"] == "interrupted"
 
 
