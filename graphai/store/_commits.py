@@ -6,6 +6,7 @@ at fault. Savepoints would cost every append two more statements, and do not sur
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import groupby
 
 from ..errors import StoreError
@@ -79,7 +80,7 @@ class Committer:
 
     def _fail(self, job: Job, failure: StoreError) -> None:
         # Each waiter gets an error of its own, to add its traceback and notes to.
-        job.error = StoreError(str(failure))
+        job.error = copy(failure)
         job.error.__cause__ = failure.__cause__
         if job.appends is not None:
             job.appends.failure = failure

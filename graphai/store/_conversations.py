@@ -2,6 +2,7 @@
 
 from ..errors import StoreError
 from ._database import Database
+from ._refusals import refusal
 from ._rows import checksum, unescape
 
 
@@ -18,14 +19,16 @@ def admit(db: Database, name: str, *, abandon: bool, now: float) -> int | None:
     if status in ("running", "paused"):
         if not abandon:
             state = "paused" if status == "paused" else "running, or was interrupted"
-            raise StoreError(
+            raise refusal(
+                "open turn",
                 f"Conversation {unescape(name)!r} has an open turn: run {unescape(run_id)!r} is "
-                f"{state}. Let it end, resume it, or pass abandon=True."
+                f"{state}. Let it end, resume it, or pass abandon=True.",
             )
+        # A paused turn stays held for its background branches, which have yet to be recorded.
+        if status == "running":
+            db.write("UPDATE graphai_runs SET holder = NULL, fence = NULL WHERE num = ?", (num,))
         db.write(
-            "UPDATE graphai_runs SET status = 'abandoned', holder = NULL, fence = NULL, "
-            "updated = ? WHERE num = ?",
-            (now, num),
+            "UPDATE graphai_runs SET status = 'abandoned', updated = ? WHERE num = ?", (now, num)
         )
     return None if memory is None else int(memory)
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ..errors import StoreError
+from ._refusals import refusal
 
 Row = tuple[Any, ...]
 
@@ -58,10 +59,12 @@ def unescape(text: str) -> str:
 
 def pack_name(what: str, name: object) -> str:
     if not isinstance(name, str) or not name:
-        raise StoreError(f"A {what} must be a string that is not empty, not {name!r}.")
+        raise refusal("bad name", f"A {what} must be a string that is not empty, not {name!r}.")
     packed = escape(name)
     if len(packed.encode()) > MAX_NAME_BYTES:
-        raise StoreError(f"The {what} {name[:40]!r}... is longer than {MAX_NAME_BYTES} bytes.")
+        raise refusal(
+            "bad name", f"The {what} {name[:40]!r}... is longer than {MAX_NAME_BYTES} bytes."
+        )
     return packed
 
 

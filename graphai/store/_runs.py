@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..errors import StoreError, listing
 from . import _conversations
+from ._refusals import RefusedError, refusal
 from ._rows import Record, pack_name, pack_record, unescape, unpack_record
 from ._transaction import Lease, Transaction
 
@@ -31,17 +32,15 @@ class Taken(NamedTuple):
     memory: list[str]
 
 
-def unknown(run_id: str) -> StoreError:
-    return StoreError(f"This store has no run {run_id!r}. `await store.runs()` lists its runs.")
-
-
 def find(tx: Transaction, run_id: str) -> Run:
     rows = tx.db.read(
         f"SELECT {', '.join(Run._fields)} FROM graphai_runs WHERE id = ?",
         (pack_name("run id", run_id),),
     )
     if not rows:
-        raise unknown(run_id)
+        raise refusal(
+            "unknown run", f"This store has no run {run_id!r}. `await store.runs()` lists its runs."
+        )
     return Run(*rows[0])
 
 
@@ -51,11 +50,12 @@ def held(tx: Transaction, run: Run) -> bool:
     return tx.db.alive(run.holder)
 
 
-def records(tx: Transaction, run_id: str, num: int) -> list[Record]:
+def records(tx: Transaction, run_id: str, num: int, kinds: Sequence[str] = ()) -> list[Record]:
+    only = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
     rows = tx.db.read(
         "SELECT step, kind, call_id, node, started, ended, checksum, body "
-        "FROM graphai_records WHERE run = ? ORDER BY step",
-        (num,),
+        f"FROM graphai_records WHERE run = ? {only} ORDER BY step",
+        (num, *kinds),
     )
     return [unpack_record(run_id, row) for row in rows]
 
@@ -67,7 +67,9 @@ def insert(tx: Transaction, run_id: str, conversation: str | None, labels: str) 
         "VALUES (?, 'running', ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
         (pack_name("run id", run_id), conversation, tx.now, tx.now, labels),
     ):
-        raise StoreError(f"The run id {run_id!r} is already used. Resume it, or choose another.")
+        raise refusal(
+            "used id", f"The run id {run_id!r} is already used. Resume it, or choose another."
+        )
     return find(tx, run_id).num
 
 
@@ -102,10 +104,7 @@ def claim(tx: Transaction, lease: Lease) -> Taken | None:
     """Returns None if the run is held."""
     run = find(tx, lease.run_id)
     if run.status == "abandoned":
-        raise StoreError(
-            f"Run {lease.run_id!r} was abandoned for a later turn of its conversation. "
-            "To go on with it, resume a copy made with `store.copy`."
-        )
+        raise _abandoned(lease)
     if held(tx, run):
         return None
     _take(tx, lease, run.num, run.pinned)
@@ -131,16 +130,21 @@ def append(
         _check_fence(tx, lease)
     if in_conversation and (status == "running" or memory is not None):
         if _conversations.superseded(tx.db, lease.num):
-            raise StoreError(
+            raise refusal(
+                "later turn",
                 f"Run {lease.run_id!r} cannot go on: its conversation has a later turn. "
-                "To run it apart from the conversation, resume a copy made with `store.copy`."
+                "To run it apart from the conversation, resume a copy made with `store.copy`.",
             )
         if memory is not None:
             _conversations.remember(tx.db, lease.num, memory)
     if status is not None:
         if status not in SETTABLE:
             raise StoreError(f"A run's status must be one of {listing(SETTABLE)}, not {status!r}.")
-        tx.db.write("UPDATE graphai_runs SET status = ? WHERE num = ?", (status, lease.num))
+        if not tx.db.write(
+            "UPDATE graphai_runs SET status = ? WHERE num = ? AND status <> 'abandoned'",
+            (status, lease.num),
+        ):
+            raise _abandoned(lease)
     tx.rows += [pack_record(lease.num, record) for record in new]
 
 
@@ -157,10 +161,18 @@ def _check_fence(tx: Transaction, lease: Lease) -> None:
     elif tx.db.read("SELECT status FROM graphai_runs WHERE num = ?", (lease.num,)) == [
         ("abandoned",)
     ]:
-        reason = "it was abandoned for a later turn of its conversation"
+        raise _abandoned(lease)
     else:
         reason = "it was released, or taken over by another process"
     raise StoreError(f"Run {lease.run_id!r} is no longer held here: {reason}.")
+
+
+def _abandoned(lease: Lease) -> RefusedError:
+    return refusal(
+        "abandoned",
+        f"Run {lease.run_id!r} was abandoned for a later turn of its conversation. "
+        "To go on with it, resume a copy made with `store.copy`.",
+    )
 
 
 def release(tx: Transaction, lease: Lease) -> None:

@@ -10,10 +10,12 @@ from typing import TypeVar
 
 import anyio
 
+from .._records import Question
 from ..errors import StoreError, listing, suggestion
-from . import _catalog, _runs
+from . import _catalog, _questions, _runs
 from ._database import Access, Database
 from ._hold import Hold, queue_release
+from ._refusals import refusal
 from ._rows import Record, RunInfo, pack_labels
 from ._transaction import Job, Lease, Transaction
 from ._worker import Pending, Worker
@@ -81,9 +83,10 @@ class Store:
             if waited >= self._linger and (
                 waited >= patience or (await self.run(run_id)).status == "running"
             ):
-                raise StoreError(
+                raise refusal(
+                    "held",
                     f"Run {run_id!r} is held: a live process or task is running it. "
-                    "Wait for it to end, or stop it."
+                    "Wait for it to end, or stop it.",
                 )
             await anyio.sleep(pause)
             waited, pause = waited + pause, min(pause * 2, 0.2)
@@ -158,6 +161,13 @@ class Store:
     async def history(self, run_id: str) -> list[Record]:
         """A run's committed records, in order. The run may be going on."""
         return await self._do(Access.READ, lambda tx: _catalog.history(tx, run_id))
+
+    async def questions(self, run_id: str) -> list[Question]:
+        """The questions that a run has asked and still needs answered. The run may be going on.
+
+        A store knows no graph's classes, so each `question` is JSON data: an instance is a dict.
+        """
+        return await self._do(Access.READ, lambda tx: _questions.waiting(tx, run_id))
 
     async def copy(self, run_id: str, new_id: str, *, step: int | None = None) -> RunInfo:
         """Copies a run's records, up to and including `step`, to a run that can be resumed.

@@ -2,6 +2,7 @@ import operator
 from dataclasses import dataclass, field
 from typing import Annotated
 
+import anyio
 import pytest
 
 from graphai import Paused, StoreError
@@ -59,6 +60,22 @@ async def test_a_paused_turn_blocks_the_next_until_it_is_answered_or_abandoned(s
     result = await g.execute({"messages": ["b"]}, abandon=True, **options)
     assert result["messages"] == ["ask", "reply 1", "b", "reply 3"]
     assert (await store.run("dropped")).status == "abandoned"
+
+
+async def test_abandoning_a_paused_turn_lets_its_background_branch_finish(store, capsys):
+    abandoned = anyio.Event()
+
+    async def audit():
+        await abandoned.wait()
+
+    g, options = chat().wire("audit -> filed", audit=audit), {"store": store, "conversation": "c"}
+    async with g.add_branch("start", "audit", wait=False).background():
+        with pytest.raises(Paused):
+            await g.execute({"messages": ["ask"]}, run_id="old", **options)
+        await g.execute({"messages": ["b"]}, abandon=True, **options)
+        abandoned.set()
+    assert [record.node for record in await store.history("old")][-2:] == ["audit", "filed"]
+    assert ((await store.run("old")).status, capsys.readouterr().err) == ("abandoned", "")
 
 
 @dataclass

@@ -72,6 +72,16 @@ async def test_abandoning_a_turn_fences_off_its_holder(store, other):
     assert [run.status for run in await store.runs()] == ["running", "abandoned"]
 
 
+@pytest.mark.parametrize("status", ["running", "cancelled"])
+async def test_the_holder_of_a_paused_turn_cannot_undo_its_abandoning(store, other, status):
+    await stored(store, "a", "paused", conversation="c")
+    old = await store.claim("a")
+    await other.create("b", record(0), conversation="c", abandon=True)
+    with pytest.raises(StoreError, match="later turn"):
+        await old.append([record(2)], status=status)
+    assert (await store.run("a")).status == "abandoned"
+
+
 async def test_abandoning_takes_effect_within_a_shared_commit(store):
     old = await store.create("a", record(0), conversation="c")
     async with anyio.create_task_group() as group:
