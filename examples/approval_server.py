@@ -6,8 +6,8 @@
     curl -N localhost:8000/chats/ada --json '{"text": "Refund order A1"}'
     curl -N localhost:8000/runs/RUN_ID --json '{"QUESTION_ID": true}'
 
-The `question` message of the first reply has both ids. Post `{}` to hear the open questions again,
-or to finish a turn that broke off. There is no login, so whoever can connect can approve.
+The `question` message of the first reply has both ids, and so has `curl localhost:8000/chats/ada`.
+Post `{}` to a run that broke off to finish it. There is no login, so whoever connects can approve.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import uvicorn
 from fastapi import FastAPI, HTTPException
 from pydantic import BaseModel
 
-from graphai import Context, Graph, StoreError, node, open_store, router
+from graphai import Context, Graph, node, open_store, router
 from graphai.asgi import EventStreamResponse
 from graphai.tools import Toolbox, ToolError
 
@@ -107,23 +107,22 @@ def build_app(model: str, data: Path) -> FastAPI:
 
     @app.post("/chats/{chat}")
     async def say(chat: str, turn: Turn):
-        # Only a finished turn is remembered, and one that broke off may have paid a refund.
+        # A turn that broke off is forgotten by the next, and may have paid a refund.
         for last in await options["store"].runs(conversation=chat, limit=1):
-            if last.status != "finished" and not turn.abandon:
-                raise HTTPException(409, {"run_id": last.id, "status": last.status})
+            if last.status in ("failed", "cancelled") and not turn.abandon:
+                raise HTTPException(409, "broken turn")
         input = {"messages": [{"role": "user", "content": turn.text}]}
         stream = graph.stream(input, conversation=chat, abandon=turn.abandon, **options)
         return EventStreamResponse(stream)
 
+    @app.get("/chats/{chat}")
+    async def look(chat: str):
+        for last in await options["store"].runs(conversation=chat, limit=1):
+            return {"run": last, "questions": await options["store"].questions(last.id)}
+        raise HTTPException(404)
+
     @app.post("/runs/{run_id}")
     async def answer(run_id: str, answers: dict[str, bool]):
-        # Once the stream has begun the status is 200, so look first.
-        try:
-            history = await options["store"].history(run_id)
-        except StoreError:
-            raise HTTPException(404, "No such run.") from None
-        if answers.keys() - {each.call_id for each in history if each.kind == "question"}:
-            raise HTTPException(404, "No such question.")
         return EventStreamResponse(graph.stream(resume=run_id, answers=answers, **options))
 
     return app

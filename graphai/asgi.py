@@ -1,11 +1,10 @@
 """A run as server-sent events, from Starlette or FastAPI."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 
@@ -13,11 +12,13 @@ from ._driver.stream import Stream
 from ._extras import extra
 from ._log import log
 from .callback import server_sent
-from .errors import GraphError
+from .errors import GraphError, check_option
 from .events import Asked, Custom, Event, RunFailed, RunFinished, RunPaused, Token
+from .store import RefusedError
 
 with extra("asgi"):
     from starlette.background import BackgroundTask
+    from starlette.exceptions import HTTPException
     from starlette.responses import Response
     from starlette.types import Receive, Scope, Send
 
@@ -27,6 +28,8 @@ Render = Callable[[Event], Mapping[str, Any] | None]
 """The JSON object that a client gets for an event, or None to keep the event from it."""
 
 _UNBUFFERED = {"cache-control": "no-store, no-transform", "x-accel-buffering": "no"}
+_ENDINGS = (RunFinished, RunFailed, RunPaused)
+_STATUSES = {"bad name": 400, "unknown run": 404}  # The store's other refusals are conflicts.
 
 
 def public(event: Event) -> dict[str, Any] | None:
@@ -62,10 +65,12 @@ def detailed(event: Event) -> dict[str, Any]:
 
 
 class EventStreamResponse(Response):
-    """Runs `stream`, and sends what `render` makes of each event. A disconnect cancels the run.
+    """Runs `stream`, and sends what `render` makes of each event.
 
-    The status goes out before the run has ended, so a failure is logged and is the last event.
-    A comment is sent after `keep_alive` silent seconds, so that proxies keep the connection.
+    The status waits for the run to start, so a refused request raises an `HTTPException`. A later
+    failure is logged and is the last event. When the client leaves, a run with a store goes on and
+    any other is cancelled, unless `on_disconnect` says otherwise. A comment is sent after
+    `keep_alive` silent seconds, so that proxies keep the connection.
     """
 
     media_type = "text/event-stream"
@@ -75,6 +80,7 @@ class EventStreamResponse(Response):
         stream: Stream,
         *,
         render: Render = public,
+        on_disconnect: Literal["cancel", "finish"] | None = None,
         keep_alive: float | None = 15,
         status_code: int = 200,
         headers: Mapping[str, str] | None = None,
@@ -88,95 +94,147 @@ class EventStreamResponse(Response):
             raise GraphError(
                 f"keep_alive must be a number of seconds above 0, or None, not {keep_alive!r}."
             )
-        self._stream, self._render, self._keep_alive = stream, render, keep_alive or inf
+        on_disconnect = on_disconnect or ("finish" if stream.stored else "cancel")
+        check_option("on_disconnect", on_disconnect, ("cancel", "finish"))
+        self._outlives_client = on_disconnect == "finish"
+        self._stream, self._render, self._keep_alive = stream, render, keep_alive
         self.status_code, self.background = status_code, background
         self.init_headers(headers)
         for name, value in _UNBUFFERED.items():
             self.headers.setdefault(name, value)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def tell(kind: str, **message: Any) -> None:
-            try:
-                await send({"type": f"http.response.{kind}", **message})
-            except OSError as error:
-                raise _Gone from error
-
-        async def hear_disconnect() -> None:
-            # A failed write would tell too, but a silent run would go on until its next one.
-            while (await receive())["type"] != "http.disconnect":
-                pass
-            group.cancel_scope.cancel()
-
+        refused = None
         async with anyio.create_task_group() as group:
-            group.start_soon(hear_disconnect)
-            with suppress(_Gone):
-                await tell("start", status=self.status_code, headers=self.raw_headers)
-                ending = await self._relay(lambda body: tell("body", body=body, more_body=True))
-                await tell("body", body=ending, more_body=False)
+            client = _Client(send, None if self._outlives_client else group.cancel_scope)
+            group.start_soon(client.watch, receive)
+            if self._keep_alive is not None:
+                group.start_soon(client.keep_alive, self._keep_alive)
+            refused = await self._serve(client)
             group.cancel_scope.cancel()
+        if refused is not None:  # Out here, since the group would wrap it.
+            raise _for_http(refused)
         if self.background is not None:
             await self.background()
 
-    async def _relay(self, write: Callable[[bytes], Awaitable[None]]) -> bytes:
-        """Writes all but the ending, which it returns once the run has stopped."""
+    async def _serve(self, client: "_Client") -> Exception | None:
+        """Returns the error, having sent nothing, if the run never started."""
         messages = _Messages(self._render)
         try:
             async with self._stream as run:
-                events, due = aiter(run), anyio.current_time() + self._keep_alive
-                while True:
-                    body = b": keep-alive\n\n"
-                    with anyio.CancelScope(deadline=due):
-                        if (event := await anext(events, None)) is None:
-                            break
-                        body = messages.take(event)
-                    if body:
-                        await write(body)
-                        due = anyio.current_time() + self._keep_alive
-            return messages.ending()
-        except _Gone:
-            raise
+                feed = run.__aiter__()
+                if events := await feed.batch():
+                    messages.run_id = events[0].run_id
+                    await client.send("start", status=self.status_code, headers=self.raw_headers)
+                while events:
+                    if not client.gone:
+                        messages.add(events)
+                    if body := messages.take():
+                        await client.send("body", body=body, more_body=True)
+                    events = await feed.batch()
+            messages.end()
         except Exception as error:
-            return messages.failure(error)
+            if not messages.run_id:
+                return error
+            messages.fail(error)
+        # Only now, so that a client that has heard the ending finds the run let go.
+        await client.send("body", body=messages.take(), more_body=False)
+        return None
 
 
-class _Gone(Exception):
-    """The client has left. Unlike the server's `OSError`, it cannot be a node's failure."""
+def _for_http(error: Exception) -> Exception:
+    """A request's own fault gets a status. Messages stay in the log, as they may quote values."""
+    if isinstance(error, RefusedError):
+        status, detail = _STATUSES.get(error.reason, 409), str(error.reason)
+    elif type(error) is GraphError:  # Its subclasses are the faults of a graph or a database.
+        status, detail = 400, "bad request"
+    else:
+        return error
+    log("warning", "request refused", status=status, reason=str(error))
+    refused = HTTPException(status, detail)
+    refused.__cause__ = error
+    return refused
+
+
+class _Client:
+    """The other end of a response. Its leaving cancels `scope`, if there is one."""
+
+    def __init__(self, send: Send, scope: anyio.CancelScope | None) -> None:
+        self._send, self._scope = send, scope
+        self._turn = anyio.Lock(fast_acquire=True)
+        self._quiet_since = inf  # Before the status, during a write and after the last.
+        self.gone = False
+
+    async def watch(self, receive: Receive) -> None:
+        # Only some servers fail a write to a client that has left, and a silent run makes none.
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._leave()
+
+    async def keep_alive(self, seconds: float) -> None:
+        while not self.gone:
+            if self._quiet_since + seconds <= (now := anyio.current_time()):
+                await self.send("body", body=b": keep-alive\n\n", more_body=True)
+            else:
+                await anyio.sleep_until(min(self._quiet_since, now) + seconds)
+
+    async def send(self, kind: str, **message: Any) -> None:
+        self._quiet_since = inf
+        async with self._turn:
+            try:
+                if not self.gone:
+                    await self._send({"type": f"http.response.{kind}", **message})
+            except OSError:
+                self._leave()
+        if message.get("more_body", True) and not self._turn.locked():
+            self._quiet_since = anyio.current_time()
+
+    def _leave(self) -> None:
+        self.gone = True
+        if self._scope is not None:
+            self._scope.cancel()
 
 
 class _Messages:
     """Turns one run's events into bytes."""
 
     def __init__(self, render: Render) -> None:
+        self.run_id = ""
         self._render = render
-        self._run_id = ""
+        self._unsent = bytearray()
         self._asked: set[str] = set()
         self._last: Event | None = None
 
-    def take(self, event: Event) -> bytes:
-        self._run_id = event.run_id
-        if isinstance(event, RunFinished | RunFailed | RunPaused):
-            self._last = event
-            return b""
-        if isinstance(event, Asked):
-            self._asked.add(event.id)
-        return self._encode(event)
+    def take(self) -> bytes:
+        body = bytes(self._unsent)
+        self._unsent.clear()
+        return body
 
-    def ending(self) -> bytes:
-        last, unheard = self._last, []
-        if isinstance(last, RunPaused):  # A question from before a resume may still be open.
-            unheard = [
-                Asked(self._run_id, each.node, "", each.id, each.question)
-                for each in last.questions
-                if each.id not in self._asked
-            ]
-        return b"".join(self._encode(event) for event in [*unheard, last] if event is not None)
+    def add(self, events: list[Event]) -> None:
+        for event in events:
+            if isinstance(event, _ENDINGS):
+                self._last = event
+                continue
+            if isinstance(event, Asked):
+                self._asked.add(event.id)
+            self._unsent += self._encode(event)
 
-    def failure(self, error: Exception) -> bytes:
-        log("error", "streamed run failed", error, run_id=self._run_id)
+    def end(self) -> None:
+        if isinstance(self._last, RunPaused):  # A question from before a resume may still be open.
+            unheard = [each for each in self._last.questions if each.id not in self._asked]
+            self.add(
+                [Asked(self.run_id, each.node, "", each.id, each.question) for each in unheard]
+            )
+        if self._last is not None:
+            self._unsent += self._encode(self._last)
+
+    def fail(self, error: Exception) -> None:
+        wanted = isinstance(error, RefusedError) and error.reason == "abandoned"
+        log("info" if wanted else "error", "streamed run failed", error, run_id=self.run_id)
         try:
-            return self._encode(RunFailed(self._run_id, "", "", error))
+            self._unsent += self._encode(RunFailed(self.run_id, "", "", error))
         except Exception:  # A broken `render` must not leave the client without an ending.
-            return server_sent({"type": "error"})
+            self._unsent += server_sent({"type": "error"})
 
     def _encode(self, event: Event) -> bytes:
         message = self._render(event)

@@ -1,8 +1,9 @@
 """Callbacks: a run's tokens, buffered for a reader, in the formats of graphai-lib."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from typing import Any, Generic, TypeVar
 
 from ._channel import Channel
@@ -36,16 +37,23 @@ class GraphEvent:
 
 def server_sent(fields: Mapping[str, Any], charset: str = "utf-8") -> bytes:
     """`fields` as one line of JSON that a browser can parse."""
-    import json
-
-    options: dict[str, Any] = {"separators": (",", ":"), "default": _plain}
-    options["ensure_ascii"] = not charset.lower().startswith("utf")
-    text = json.dumps(fields, **options)
+    encode = _encoder(charset)
+    text = encode(fields)
     if "NaN" in text or "Infinity" in text:  # Python writes these, but JSON has neither.
-        text = json.dumps(json.loads(text, parse_constant=lambda _: None), **options)
+        from json import loads
+
+        text = encode(loads(text, parse_constant=lambda _: None))
     # JSON leaves these raw, and some clients split lines at them.
-    text = text.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"})
+    text = text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
     return f"data: {text}\n\n".encode(charset, "backslashreplace")
+
+
+@cache
+def _encoder(charset: str) -> Callable[[Any], str]:
+    from json import JSONEncoder
+
+    ascii_only = not charset.lower().startswith("utf")
+    return JSONEncoder(ensure_ascii=ascii_only, separators=(",", ":"), default=_plain).encode
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """A run in the background of its reader."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Coroutine
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Self
 
 from anyio.lowlevel import cancel_shielded_checkpoint
@@ -22,6 +23,13 @@ class Feed(Channel[Event]):
         super().__init__(limit=256)
         self.also = [] if also is None else [also]
 
+    async def batch(self) -> list[Event]:
+        """All that is unread, once there is some. It is empty only when the run has ended."""
+        first = await anext(self, None)
+        events = [] if first is None else [first, *self.items]
+        self.items.clear()
+        return events
+
 
 class Stream:
     """The events of one run. Leaving the block cancels the run if it is still going.
@@ -30,11 +38,18 @@ class Stream:
     block. A pause is no failure, so only `result` raises `Paused`.
     """
 
-    def __init__(self, run: Callable[..., Awaitable[Result]], on_event: Listener | None) -> None:
+    def __init__(
+        self, run: partial[Coroutine[Any, Any, Result]], on_event: Listener | None
+    ) -> None:
         self._run = run
         self._channel = Feed(on_event)
         self._outcome: Result | Exception | None = None
         self._entered = self._begun = self._reported = False
+
+    @property
+    def stored(self) -> bool:
+        """Whether the run has a store."""
+        return self._run.keywords.get("store") is not None
 
     @property
     def result(self) -> Result:
@@ -57,7 +72,7 @@ class Stream:
         finally:
             self._channel.close()
 
-    def __aiter__(self) -> AsyncIterator[Event]:
+    def __aiter__(self) -> Feed:
         if not self._entered:
             raise GraphError("Use `async with graph.stream(input) as run`, and iterate over run.")
         return self._channel

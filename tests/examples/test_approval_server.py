@@ -72,6 +72,9 @@ class Server:
         assert ([token["text"] for token in tokens], last) == (["All ", "done"], {"type": "end"})
         return [message["content"] for message in self.model.requests[-1]["messages"]]
 
+    def look(self):
+        return self.http.get("/chats/ada").json()
+
     def refunds(self):
         path = self.data / "refunds.jsonl"
         return len(path.read_text().splitlines()) if path.exists() else 0
@@ -93,7 +96,9 @@ def test_an_approval_survives_a_kill_pays_once_and_is_remembered(server):
     run, question = server.pause()
     server.kill()
     server.start()
-    assert server.post(run, {})[0]["id"] == question
+    assert server.look()["questions"] == [
+        {"id": question, "node": "agent.refund", "question": {"refund": "A1", "amount": 40}}
+    ]
     assert server.refunds() == 0
 
     turn = ["Refund A1", "", "40", "Refunded."]
@@ -111,7 +116,7 @@ def test_an_approval_survives_a_kill_pays_once_and_is_remembered(server):
 
 def test_wrong_ids_change_nothing_and_a_refusal_reaches_the_model(server):
     run, question = server.pause()
-    assert server.http.post(run, json={"wrong": True}).status_code == 404
+    assert server.http.post(run, json={"wrong": True}).status_code == 400
     assert server.http.post("/runs/wrong", json={question: True}).status_code == 404
     assert server.reply(run, {question: False})[-1] == "Error: A person refused this refund."
     assert server.refunds() == 0
@@ -120,29 +125,26 @@ def test_wrong_ids_change_nothing_and_a_refusal_reaches_the_model(server):
 def test_a_second_turn_must_abandon_the_paused_one(server):
     run, question = server.pause()
     refused = server.http.post("/chats/ada", json={"text": "Hi"})
-    assert (refused.status_code, refused.json()["detail"]["status"]) == (409, "paused")
+    assert (refused.status_code, refused.json()["detail"]) == (409, "open turn")
     assert server.reply("/chats/ada", {"text": "Hi", "abandon": True}) == ["Hi"]
-    assert server.post(run, {question: True}) == [{"type": "error"}]
+    assert server.http.post(run, json={question: True}).status_code == 409
     assert server.refunds() == 0
 
 
-def test_a_turn_whose_client_left_after_the_refund_is_finished_without_paying_again(server):
+def test_a_turn_whose_client_left_is_finished_and_remembered(server):
     run, question = server.pause()
-    server.model.script.append(refusal(429, retry_after="50"))  # Keeps the reply waiting.
+    server.model.script += [refusal(429, retry_after="1"), DONE]  # Keeps the reply waiting.
     with server.http.stream("POST", run, json={question: True}):
-        wait_for(lambda: len(server.model.requests) == 2)
-
-    def status():
-        return server.http.post("/chats/ada", json={"text": "Hi"}).json()["detail"]["status"]
-
-    wait_for(lambda: status() == "cancelled")
-    assert server.reply(run, {})[-1] == "Refunded."
+        pass
+    wait_for(lambda: server.look()["run"]["status"] == "finished")
+    assert server.reply("/chats/ada", {"text": "Hi"})[-3:] == ["Refunded.", "All done", "Hi"]
     assert server.refunds() == 1
 
 
 def test_a_reply_that_breaks_off_is_an_error_and_can_be_abandoned(server):
     server.model.script.append(streamed({"content": "All "}, finish=None))
     assert server.post("/chats/ada", {"text": "Hi"})[-1] == {"type": "error"}
+    assert server.http.post("/chats/ada", json={"text": "Hello"}).status_code == 409
     assert server.reply("/chats/ada", {"text": "Hello", "abandon": True}) == ["Hello"]
 
 

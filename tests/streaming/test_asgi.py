@@ -8,15 +8,16 @@ import httpx
 import pytest
 import uvicorn
 from fastapi import BackgroundTasks, FastAPI
+from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import StreamingResponse
 
-from graphai import Stream
+from graphai import Graph, GraphCompileError, Stream, open_store
 from graphai._records import Question
 from graphai.asgi import EventStreamResponse, detailed, public
 from graphai.callback import EventCallback
 from graphai.errors import Paused
-from graphai.events import Asked, RunFinished, RunPaused
+from graphai.events import Asked, RunFinished, RunPaused, RunStarted
 from tests.helpers import Boom, fail, now, raises, step, task, wire
 
 
@@ -85,9 +86,58 @@ async def test_a_failure_is_logged_and_the_client_is_not_told_why(error, capsys)
     assert "the reason" in capsys.readouterr().err
 
 
-async def test_a_refused_input_ends_in_an_error(capsys):
-    assert kinds(await serve(wire("start -> end").stream(3))) == ["error"]
+async def test_a_refused_input_is_a_400_whose_reason_is_only_logged(capsys):
+    exchange = Exchange()
+    with pytest.raises(HTTPException) as caught:
+        await exchange.serve(wire("start -> end").stream(3))
+    assert (caught.value.status_code, caught.value.detail, exchange.sent) == (
+        400,
+        "bad request",
+        [],
+    )
     assert "must be a dict" in capsys.readouterr().err
+
+
+async def test_a_miswired_graph_is_the_servers_own_error():
+    exchange = Exchange()
+    with pytest.raises(GraphCompileError):
+        await exchange.serve(Graph().stream({}))
+    assert exchange.sent == []
+
+
+async def test_no_comment_comes_before_the_status():
+    async def run(on_event):
+        await anyio.sleep(25)
+        on_event(RunStarted("run", "", ""))
+        await anyio.sleep(12)
+
+    exchange = Exchange()
+    await exchange.serve(Stream(partial(run), None), keep_alive=10)
+    assert [(time, sent.get("body")) for time, sent in exchange.sent] == [
+        (25, None),
+        (35, b": keep-alive\n\n"),
+        (37, b""),
+    ]
+
+
+async def test_tokens_that_are_waiting_go_out_in_one_write():
+    async def start(ctx):
+        for token in "xyz":
+            await ctx.token(token)
+
+    exchange = Exchange()
+    await exchange.serve(wire("start -> end", start=start).stream({}))
+    assert [kinds(sent["body"].decode()) for _, sent in exchange.sent[1:]] == [
+        ["token"] * 3,
+        ["end"],
+    ]
+
+
+@pytest.mark.parametrize("leaving", [{"leaves_at": 3}, {"breaks_at": 3}])
+async def test_a_run_that_is_to_finish_outlives_its_client(leaving):
+    g = wire("start -> end", start=says(*"x" * 1000, every=2))
+    text = await Exchange(**leaving).serve(g.stream({}), on_disconnect="finish")
+    assert (kinds(text), g.started["end"]) == (["token"], [2000])
 
 
 async def test_a_pause_sends_each_open_question_once_and_a_bare_ending(capsys):
@@ -98,7 +148,7 @@ async def test_a_pause_sends_each_open_question_once_and_a_bare_ending(capsys):
         on_event(RunPaused("run", "", "", questions))
         raise Paused("paused", run_id="run", questions=questions)
 
-    assert messages(await serve(Stream(run, None))) == [
+    assert messages(await serve(Stream(partial(run), None))) == [
         {"type": "question", "node": "a", "run_id": "run", "id": "q1", "question": "Send it?"},
         {
             "type": "question",
@@ -174,8 +224,8 @@ async def test_a_failed_write_cancels_the_run_quietly(capsys):
 
 
 async def test_a_slow_client_holds_back_the_run():
-    g = wire("start -> end", start=says(*"x" * 1000))
-    await Exchange(leaves_at=100, write_takes=1).serve(g.stream({}))
+    g = wire("start -> end", start=says(*"x" * 2000))
+    await Exchange(leaves_at=100, write_takes=30).serve(g.stream({}))
     assert g.cancelled == {"start": [100]}
 
 
@@ -185,6 +235,8 @@ def test_mistakes_are_explained():
         EventStreamResponse(g)
     with raises("keep_alive", "None"):
         EventStreamResponse(g.stream({}), keep_alive=0)
+    with raises("on_disconnect", "'finish'"):
+        EventStreamResponse(g.stream({}), on_disconnect="wait")
 
 
 def on_a_real_server(test):
@@ -266,6 +318,82 @@ async def test_a_disconnect_cancels_every_arm(middleware, caplog):
             await chunks.aclose()
         await all_cleaned.wait()
     assert (sorted(cleaned), g.calls("end"), caplog.messages) == (["a", "b", "c"], [0], [])
+
+
+@on_a_real_server
+@pytest.mark.parametrize("middleware", [False, True])
+async def test_each_refusal_has_its_status(middleware, tmp_path):
+    working, done = anyio.Event(), anyio.Event()
+
+    async def start(ctx, does):
+        if does == "work":
+            working.set()
+            await done.wait()
+        await ctx.ask(1 / (does != "fail"))
+        await ctx.ask("Really?")
+
+    g = wire("start -> end", start=start)
+
+    def endpoint(options: str):
+        return EventStreamResponse(g.stream(store=store, **json.loads(options)))
+
+    async def get(**options):
+        reply = await client.get("/", params={"options": json.dumps(options)})
+        return (
+            messages(reply.text)
+            if reply.is_success
+            else (reply.status_code, reply.json()["detail"])
+        )
+
+    def turn(name, does="ask", **options):
+        return get(input={"does": does}, run_id=name, conversation="c", **options)
+
+    async with open_store(tmp_path / "runs.db") as store, client_of(endpoint, middleware) as client:
+        await turn("failed", "fail")
+        asked, _ = await turn("paused")
+        await get(resume="paused", answers={asked["id"]: 1})
+        assert await get(resume="paused", answers={asked["id"]: 2}) == (400, "bad request")
+        assert await get(resume="paused", answers={"wrong": 1}) == (400, "bad request")
+        assert await get(resume="x" * 2001) == (400, "bad name")
+        assert await get(resume="wrong") == (404, "unknown run")
+        assert await get(resume="failed") == (409, "later turn")
+        assert await turn("next") == (409, "open turn")
+        assert await turn("failed") == (409, "used id")
+        async with anyio.create_task_group() as group:
+            group.start_soon(partial(turn, "busy", "work", abandon=True))
+            await working.wait()
+            assert await get(resume="busy") == (409, "held")
+            done.set()
+        assert await get(resume="paused") == (409, "abandoned")
+
+
+@on_a_real_server
+@pytest.mark.parametrize("middleware", [False, True])
+@pytest.mark.parametrize(("chosen", "status"), [(None, "finished"), ("cancel", "cancelled")])
+async def test_a_stored_run_outlives_its_client_by_default(chosen, status, middleware, tmp_path):
+    left = anyio.Event()
+
+    async def start(ctx):
+        await left.wait()
+        await (anyio.sleep_forever() if chosen else says(*"x" * 1000)(ctx))
+
+    class Heard(EventStreamResponse):
+        async def __call__(self, scope, receive, send):
+            async def hearing():
+                if (message := await receive())["type"] == "http.disconnect":
+                    left.set()
+                return message
+
+            await super().__call__(scope, hearing, send)
+
+    def endpoint():
+        stream = wire("start -> end", start=start).stream({}, store=store, run_id="r")
+        return Heard(stream, on_disconnect=chosen)
+
+    async with open_store(tmp_path / "runs.db") as store:
+        async with client_of(endpoint, middleware) as client, client.stream("GET", "/"):
+            pass
+        assert (await store.run("r")).status == status
 
 
 @on_a_real_server
