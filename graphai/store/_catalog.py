@@ -9,6 +9,9 @@ from ._transaction import Transaction
 
 STATUSES = (*_runs.SETTABLE, "interrupted", "abandoned")
 
+# Other writers get their turn between the commits of a large deletion.
+_DELETES_PER_COMMIT = 200
+
 
 def _among(column: str, numbers: Iterable[int]) -> str:
     return f"{column} IN ({','.join(str(int(number)) for number in numbers) or -1})"
@@ -16,10 +19,8 @@ def _among(column: str, numbers: Iterable[int]) -> str:
 
 def _unheld(tx: Transaction, where: str, values: list[object]) -> str:
     """A condition that holds for those runs among `where` that nobody holds."""
-    holders = tx.db.read(
-        f"SELECT DISTINCT holder FROM graphai_runs WHERE holder IS NOT NULL AND {where}", values
-    )
-    dead = _among("holder", (holder for (holder,) in holders if not tx.db.alive(holder)))
+    holders = tx.db.read(f"SELECT DISTINCT holder FROM graphai_runs WHERE {where}", values)
+    dead = _among("holder", (each for (each,) in holders if each and not tx.db.alive(each)))
     over = _among("fence", (lease.fence for lease in tx.unreleased))
     return f"(holder IS NULL OR {dead} OR {over})"
 
@@ -37,7 +38,7 @@ def select(
         filters["id"] = pack_name("run id", run_id)
     if conversation is not None:
         filters["conversation"] = pack_name("conversation", conversation)
-    if status is not None:
+    if status is not None and not filters:  # Or SQLite may prefer its index to a narrower one.
         filters["status"] = "running" if status == "interrupted" else status
     where = " AND ".join(f"{column} = ?" for column in filters) or "1 = 1"
     values = list(filters.values())
@@ -91,10 +92,11 @@ def delete(tx: Transaction, run_id: str) -> int | None:
     return 1
 
 
-def delete_before(tx: Transaction, cutoff: float, limit: int) -> int:
+def delete_before(tx: Transaction, cutoff: float, after: int) -> tuple[int, int | None]:
+    """Deletes some old runs numbered above `after`. Returns how many, and where to go on."""
     old = tx.db.read(
-        "SELECT id FROM graphai_runs "
-        f"WHERE updated < ? AND {_unheld(tx, 'updated < ?', [cutoff])} ORDER BY num LIMIT ?",
-        (cutoff, limit),
+        "SELECT num, id FROM graphai_runs WHERE num > ? AND updated < ? ORDER BY num LIMIT ?",
+        (after, cutoff, _DELETES_PER_COMMIT),
     )
-    return sum(delete(tx, unescape(run_id)) or 0 for (run_id,) in old)
+    count = sum(delete(tx, unescape(run_id)) or 0 for _, run_id in old)
+    return count, old[-1][0] if old else None

@@ -19,12 +19,14 @@ with extra("postgres"):
     from psycopg import errors
     from psycopg.conninfo import conninfo_to_dict
 
+# A session is marked with its holder's number, and each transaction first reads the mark.
+_MARK = "SELECT current_setting('graphai.holder', true)"
 _BEGIN = {
-    Access.READ: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    Access.WRITE: "BEGIN ISOLATION LEVEL READ COMMITTED",
+    Access.READ: f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_MARK}",
+    Access.WRITE: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_MARK}",
     # Locks on two small numbers never collide with the holders', which are on one big number.
-    Access.EXCLUSIVE: "BEGIN ISOLATION LEVEL READ COMMITTED; "
-    "SELECT pg_advisory_xact_lock(1735549296, 1)",
+    Access.EXCLUSIVE: f"BEGIN ISOLATION LEVEL READ COMMITTED; {_MARK}, "
+    "pg_advisory_xact_lock(1735549296, 1)",
 }
 
 # Both ends notice within about 30 seconds that the other's machine is gone.
@@ -120,6 +122,8 @@ class Postgres:
         _connections.add(self.connection)
         self.own = secrets.randbits(62)
         try:
+            self._begin(Access.READ, mark="")
+            self.write(f"SET graphai.holder = '{self.own}'")
             self.read(
                 "SELECT set_config(name, value, false) FROM pg_settings "
                 "JOIN unnest(?::text[], ?::text[]) AS wanted (name, value) USING (name)",
@@ -128,6 +132,7 @@ class Postgres:
             if self.read("SHOW synchronous_commit") == [("off",)]:
                 self.write("SET synchronous_commit = on")
             self.read("SELECT pg_advisory_lock(?)", (self.own,))
+            self.commit()
         except BaseException:
             self.connection.close()
             raise
@@ -137,14 +142,24 @@ class Postgres:
             # The server would get to it a moment after the close, when another may have asked.
             self.rollback()
             with suppress(psycopg.Error):
-                self.read("SELECT pg_advisory_unlock_all()")
+                self.read("SELECT pg_advisory_unlock(?)", (self.own,))
             self.connection.close()
 
     def begin(self, access: Access) -> None:
         if self.connection.closed:
             self.connection.close()
             self._connect()
-        self.connection.execute(_BEGIN[access], prepare=False)
+        self._begin(access, mark=str(self.own))
+
+    def _begin(self, access: Access, mark: str) -> None:
+        # In a shared session, another's lock looks free, and a killed holder's is never dropped.
+        results = self.connection.execute(_BEGIN[access], prepare=False)
+        results.nextset()
+        if (results.fetchall()[0][0] or "") != mark:
+            raise StoreError(
+                "A store needs a PostgreSQL session of its own, but this connection goes through a "
+                "pooler in transaction mode. Connect directly, or use the pooler's session mode."
+            )
 
     def commit(self) -> None:
         self.connection.commit()

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -21,9 +22,6 @@ from ._transaction import Job, Lease, Transaction
 from ._worker import Pending, Worker
 
 T = TypeVar("T")
-
-# Other writers get their turn between the commits of a large deletion.
-_DELETES_PER_COMMIT = 200
 
 
 @asynccontextmanager
@@ -192,8 +190,9 @@ class Store:
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise StoreError(f"older_than must be a timedelta of 0 or more, not {older_than!r}.")
         cutoff, total = time.time() - older_than.total_seconds(), 0
-        while count := await self._do(
-            Access.EXCLUSIVE, lambda tx: _catalog.delete_before(tx, cutoff, _DELETES_PER_COMMIT)
-        ):
+        after: int | None = 0
+        while after is not None:
+            work = partial(_catalog.delete_before, cutoff=cutoff, after=after)
+            count, after = await self._do(Access.EXCLUSIVE, work)
             total += count
         return total

@@ -80,6 +80,21 @@ async def test_commits_are_synced_whatever_the_default(postgres_url):
         assert await on_thread(store, lambda db: db.read("SHOW synchronous_commit")) == [("on",)]
 
 
+async def test_a_session_that_another_store_has_marked_is_refused(postgres_url):
+    with pytest.raises(StoreError, match="pooler in transaction mode"):
+        async with open_store(f"{postgres_url}?options=-cgraphai.holder%3D7"):
+            pass
+
+
+async def test_nothing_is_written_once_a_pooler_has_swapped_the_session(postgres_url):
+    async with open_store(postgres_url) as store, open_store(postgres_url) as other:
+        hold = await store.create("r", record(0))
+        await on_thread(store, lambda db: db.write("RESET graphai.holder"))
+        with pytest.raises(StoreError, match="pooler in transaction mode"):
+            await hold.append([record(1)])
+        assert await steps(other, "r") == [0]
+
+
 async def test_a_store_shares_a_database_with_other_tables_and_schemas(postgres_url):
     sql(postgres_url, "CREATE TABLE mine (a INT); CREATE SCHEMA apart")
     apart = f"{postgres_url}?options=-csearch_path%3Dapart"
