@@ -19,7 +19,7 @@ class Call(TypedDict):
     arguments: str
     """JSON text, not yet checked."""
     cut: bool
-    """Whether the model ran out of tokens while it wrote this call."""
+    """Whether the reply broke off during this call, or its provider says not to act on it."""
 
 
 class Answer(NamedTuple):
@@ -28,15 +28,20 @@ class Answer(NamedTuple):
     failed: bool
 
 
+# Why a model stopped, where its last call may be incomplete, and where no call may run.
+_CUT = ("length", "max_tokens", "model_context_window_exceeded")
+_VOID = ("content_filter", "refusal", "schema_enforcement_failed")
+
+
 def calls_in(reply: Any) -> list[Call]:
     if choices := _get(reply, "choices"):
         return calls_in(choices[0])
     if _get(reply, "message") is not None:
-        return _chat_calls(_get(reply, "message"), _get(reply, "finish_reason") == "length")
+        return _chat_calls(_get(reply, "message"), _get(reply, "finish_reason", ""))
     if isinstance(output := _get(reply, "output"), list):
-        return _response_calls(output)
+        return _response_calls(output, _get(_get(reply, "incomplete_details"), "reason"))
     if _get(reply, "role") == "assistant":
-        return _chat_calls(reply, False) or _anthropic_calls(reply)
+        return _chat_calls(reply, "") or _anthropic_calls(reply)
     raise GraphError(
         f"sends() takes a model's whole reply or its assistant message, but this "
         f"{type(reply).__name__} has no 'choices' with a message, 'output' or assistant 'role'. "
@@ -44,25 +49,26 @@ def calls_in(reply: Any) -> list[Call]:
     )
 
 
-def _chat_calls(message: Any, cut: bool) -> list[Call]:
+def _chat_calls(message: Any, reason: str | None) -> list[Call]:
     calls = []
     for each in _get(message, "tool_calls") or ():
         function = _get(each, "function") or _get(each, "custom")
-        arguments = _get(function, "arguments")
-        calls.append(_call("completions", _get(each, "id"), _get(function, "name"), arguments))
-    if calls:
-        calls[-1]["cut"] = cut
+        name, arguments = _get(function, "name"), _get(function, "arguments")
+        calls.append(_call("completions", _get(each, "id"), name, arguments, reason in _VOID))
+    # A stream that broke off has no reason. Half of the arguments would not parse, but none would.
+    if calls and (reason in _CUT or (reason is None and not calls[-1]["arguments"])):
+        calls[-1]["cut"] = True
     return calls
 
 
-def _response_calls(output: list[Any]) -> list[Call]:
+def _response_calls(output: list[Any], reason: str | None) -> list[Call]:
     return [
         _call(
             "responses",
             _get(each, "call_id"),
             _get(each, "name"),
             _get(each, "arguments"),
-            _get(each, "status") == "incomplete",
+            reason in _VOID or _get(each, "status") in ("incomplete", "in_progress"),
         )
         for each in output
         if _get(each, "type") == "function_call"
@@ -70,32 +76,31 @@ def _response_calls(output: list[Any]) -> list[Call]:
 
 
 def _anthropic_calls(message: Any) -> list[Call]:
-    blocks = _get(message, "content")
+    blocks, reason = _get(message, "content"), _get(message, "stop_reason", "")
     if not isinstance(blocks, list | tuple):
         return []
-    # The SDK closes half-written JSON, so only the stop reason shows that arguments are missing.
-    cut = _get(message, "stop_reason") in ("max_tokens", "model_context_window_exceeded")
+    # The SDK closes half-written JSON, so only the reason, or a broken stream's lack of one, tells.
     return [
         _call(
             "anthropic",
             _get(each, "id"),
             _get(each, "name"),
             _get(each, "input"),
-            cut and each is blocks[-1],
+            reason in _VOID or (reason in (*_CUT, None) and each is blocks[-1]),
         )
         for each in blocks
         if _get(each, "type") == "tool_use"
     ]
 
 
-def _call(api: Api, id: Any, name: Any, arguments: Any, cut: bool = False) -> Call:
+def _call(api: Api, id: Any, name: Any, arguments: Any, cut: bool) -> Call:
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else to_json(arguments).decode()
     return Call(api=api, id=id or "", name=str(name or ""), arguments=arguments, cut=cut)
 
 
-def _get(source: Any, key: str) -> Any:
-    return source.get(key) if isinstance(source, Mapping) else getattr(source, key, None)
+def _get(source: Any, key: str, absent: Any = None) -> Any:
+    return source.get(key, absent) if isinstance(source, Mapping) else getattr(source, key, absent)
 
 
 def messages_for(answers: Iterable[Answer]) -> list[dict[str, Any]]:

@@ -50,7 +50,7 @@ class Tool:
                     f"Tool {self.name!r} takes '{each}', but graphai fills {each.name!r} and a "
                     f"model cannot. Rename the parameter: {', '.join(INJECTED)} are reserved."
                 )
-        self.schema = FunctionSchema.from_callable(self.source)
+        self.schema = FunctionSchema._from_arguments(self.arguments)
 
     def node(self, name: str) -> Node[Any]:
         source = self.source
@@ -81,8 +81,8 @@ class Tool:
     def _checked(self, call: Call) -> dict[str, Any]:
         if call["cut"]:
             raise ToolError(
-                f"The call to {self.name!r} was cut off at the token limit, and did not run. Call "
-                "it again with shorter arguments, or with fewer calls at once."
+                f"The call to {self.name!r} was cut off or blocked, and did not run. If the reply "
+                "was too long, call it again with shorter arguments, or with fewer calls at once."
             )
         text = call["arguments"].strip() or "{}"
         if not text.startswith("{"):

@@ -1,5 +1,6 @@
 """`Toolbox`: from a model's tool calls to arms, and from those arms back to messages."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -49,12 +50,17 @@ class Toolbox:
                     f"Two tools are called {tool.name!r}. Rename one with node(function, name=...)."
                 )
         self._describe_error = describe_error
+        self._schemas: dict[str, str] = {}  # As JSON, which is the fastest way to a fresh copy.
         self._agents: dict[str, bool] = {}  # By router name: whether `state` is the values there.
 
     def schemas(self, api: Api = "completions") -> list[Any]:
         """A request's `tools`, for "completions", "responses" or "anthropic"."""
         check_option("api", api, ("completions", "responses", "anthropic"))
-        return [in_format(tool.schema, api) for tool in self._tools.values()]
+        if api not in self._schemas:
+            tools = self._tools.values()
+            self._schemas[api] = json.dumps([in_format(tool.schema, api) for tool in tools])
+        copy: list[Any] = json.loads(self._schemas[api])
+        return copy
 
     def wire(self, graph: Graph, agent: Node[Any] | str) -> Graph:
         """Adds a node "AGENT.TOOL" for each tool, with edges from the router `agent` and back.

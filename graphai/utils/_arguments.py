@@ -5,6 +5,7 @@ they cannot disagree.
 """
 
 import inspect
+import json
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError
 
 from .._signature import INJECTED, annotation, innermost
 from ..errors import GraphCompileError
@@ -26,6 +28,30 @@ class Terse(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def encode_default(self, dft: Any) -> Any:
+        encoded = super().encode_default(dft)
+        try:
+            json.dumps(encoded, allow_nan=False)
+        except ValueError as error:
+            raise PydanticSerializationError(str(error)) from error
+        return encoded
+
+    def generate(self, schema: Any, mode: Any = "validation") -> dict[str, Any]:
+        generated = super().generate(schema, mode)
+        _give_tuples_items(generated)
+        return generated
+
+
+def _give_tuples_items(schema: Any) -> None:
+    """OpenAI refuses a whole request for one array without `items`. Its length bounds a tuple."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "array" and "maxItems" in schema and "items" not in schema:
+            kinds = list({repr(each): each for each in schema.get("prefixItems", [{}])}.values())
+            schema["items"] = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+        schema = list(schema.values())
+    for each in schema if isinstance(schema, list) else ():
+        _give_tuples_items(each)
 
 
 class Arguments:

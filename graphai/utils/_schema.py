@@ -42,9 +42,11 @@ class Parameter(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         """`{name: its JSON Schema}`."""
-        schema = deepcopy(self.json_schema)
+        schema: dict[str, Any] | None = deepcopy(self.json_schema)
         if schema is None:
             schema = {"type": _JSON_TYPES[self.type]} if self.type in _JSON_TYPES else {}
+            if self.type == "list":  # OpenAI refuses an array without it.
+                schema["items"] = {}
         if self.description:
             schema["description"] = self.description
         return {self.name: schema}
@@ -71,7 +73,10 @@ class FunctionSchema(BaseModel):
             raise TypeError(f"from_callable takes a function or a node, not {function!r}.")
         if isinstance(function, type) and issubclass(function, BaseModel):
             return cls.from_pydantic(function)
-        found = Arguments(function)
+        return cls._from_arguments(Arguments(function))
+
+    @classmethod
+    def _from_arguments(cls, found: Arguments) -> Self:
         return cls._of(found.name, found.doc, found.parameters, found.returns, found.json_schema)
 
     @classmethod

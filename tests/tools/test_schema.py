@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import pytest
 from anthropic.types import ToolParam
@@ -310,3 +310,25 @@ def test_importing_graphai_imports_no_pydantic_and_tools_import_no_client():
         "print(sorted({'pydantic', 'openai', 'anthropic'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['pydantic']\n"
+
+
+class Cell(NamedTuple):
+    column: str
+    row: int
+
+
+def test_every_array_has_the_items_that_openai_asks_for():
+    def move(lines: tuple[int, int] | None, to: Cell, nothing: tuple[()]): ...
+
+    schema = FunctionSchema.from_callable(move).to_json_schema()
+    assert schema["properties"]["lines"]["anyOf"][0]["items"] == {"type": "integer"}
+    assert schema["$defs"]["Cell"]["items"] == {"anyOf": [{"type": "string"}, {"type": "integer"}]}
+    assert schema["properties"]["nothing"]["items"] == {}
+    assert Parameter(name="a", type="list", required=True).to_dict()["a"]["items"] == {}
+
+
+def test_an_infinite_default_is_left_out_since_no_client_could_send_it():
+    def find(most: float = float("inf")): ...
+
+    schema = FunctionSchema.from_callable(find).to_json_schema()
+    assert (schema["properties"], schema["required"]) == ({"most": {"type": "number"}}, [])

@@ -99,6 +99,44 @@ async def test_a_call_cut_at_the_token_limit_does_not_run_though_it_parses(make)
     assert "was cut off" in str(last)
 
 
+def stopped(make, reason):
+    reply = make().to_dict()
+    if make is completion:
+        reply["choices"][0]["finish_reason"] = reason
+        reply["choices"][0]["message"]["tool_calls"][-1]["function"]["arguments"] = ""
+    elif make is message:
+        reply["stop_reason"] = reason
+    elif reason is None:
+        reply["output"][-1]["status"] = "in_progress"
+    else:
+        reply["incomplete_details"] = {"reason": reason}
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("make", "reason", "refused"),
+    [
+        (completion, "stop", 0),
+        (completion, None, 1),
+        (completion, "content_filter", 3),
+        (response, None, 1),
+        (response, "content_filter", 3),
+        (message, "end_turn", 0),
+        (message, None, 1),
+        (message, "refusal", 3),
+        (message, "schema_enforcement_failed", 3),
+    ],
+)
+async def test_a_broken_stream_voids_its_last_call_and_a_blocked_reply_all(make, reason, refused):
+    assert str(await messages_after(stopped(make, reason))).count("did not run") == refused
+
+
+def test_changing_the_schemas_of_one_request_leaves_the_next_alone():
+    tools = Toolbox([double])
+    tools.schemas("anthropic")[0]["cache_control"] = {"type": "ephemeral"}
+    assert "cache_control" not in tools.schemas("anthropic")[0]
+
+
 @pytest.mark.parametrize("make", [completion, response, message])
 def test_payloads_are_plain_json(make):
     tools = Toolbox([double])
