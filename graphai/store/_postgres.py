@@ -48,6 +48,9 @@ _SESSION = {
     # The session is idle while a node works, and its end would end the holds.
     "idle_session_timeout": "0",
     "extra_float_digits": "3",
+    # Every statement goes by an index. Left to choose, the planner reads all memories for each
+    # turn of a conversation, and keeps the plans that it made while the tables were small.
+    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
 }
 
 _connections: weakref.WeakSet[psycopg.Connection[Row]] = weakref.WeakSet()

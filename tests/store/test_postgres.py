@@ -5,6 +5,7 @@ import pytest
 
 from graphai.errors import StoreError
 from graphai.store import open_store
+from graphai.store._conversations import recall
 
 from .helpers import ids, on_thread, python, record, sql, steps, stored
 
@@ -78,6 +79,21 @@ async def test_a_full_disk_is_named(postgres_url):
 async def test_commits_are_synced_whatever_the_default(postgres_url):
     async with open_store(f"{postgres_url}?options=-csynchronous_commit%3Doff") as store:
         assert await on_thread(store, lambda db: db.read("SHOW synchronous_commit")) == [("on",)]
+
+
+async def test_a_turn_reads_no_memory_of_other_conversations(postgres_url):
+    scans = "SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'graphai_memories'"
+
+    def scans_to_recall(db):
+        [(before,)] = db.read(scans)
+        assert recall(db, "r", 3) == ["0", "1", "2"]
+        return db.read(scans)[0][0] - before
+
+    async with open_store(postgres_url) as store:
+        for name in "012":
+            await stored(store, name, conversation="c", memory=name)
+        sql(postgres_url, "ANALYZE")
+        assert await on_thread(store, scans_to_recall) == 0
 
 
 async def test_a_session_that_another_store_has_marked_is_refused(postgres_url):
