@@ -22,13 +22,11 @@ class Hold:
     records: list[Record]
     status: str
     conversation: str | None
-    superseded: bool
-    """Whether its conversation has had a later turn."""
     memory: list[str]
     """Its conversation's memory when the run was made: bodies, oldest first."""
 
     def __init__(self, worker: Worker, lease: Lease, taken: _runs.Taken) -> None:
-        self.records, self.status, self.conversation, self.superseded, self.memory = taken
+        self.records, self.status, self.conversation, self.memory = taken
         self._worker = worker
         self._lease = lease
         self._released: Pending[None] | None = None

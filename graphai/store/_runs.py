@@ -28,7 +28,6 @@ class Taken(NamedTuple):
     records: list[Record]
     status: str
     conversation: str | None
-    superseded: bool
     memory: list[str]
 
 
@@ -97,7 +96,7 @@ def create(
     _take(tx, lease, num, pinned)
     tx.rows.append(pack_record(num, first))
     memory = _conversations.recall(tx.db, lease.run_id, pinned)
-    return Taken([first], "running", conversation, False, memory)
+    return Taken([first], "running", conversation, memory)
 
 
 def claim(tx: Transaction, lease: Lease) -> Taken | None:
@@ -113,7 +112,6 @@ def claim(tx: Transaction, lease: Lease) -> Taken | None:
         # Read again: its holder may have written once more before it was found dead.
         find(tx, lease.run_id).status,
         run.conversation and unescape(run.conversation),
-        _conversations.superseded(tx.db, run.num),
         _conversations.recall(tx.db, lease.run_id, run.pinned),
     )
 

@@ -26,8 +26,8 @@ async def test_a_turn_keeps_the_memory_that_it_began_with(store):
     for name in "123":
         await stored(store, name, conversation="c", memory=name)
     second, third = await store.claim("2"), await store.claim("3")
-    assert (second.conversation, second.memory, second.superseded) == ("c", ["1"], True)
-    assert (third.memory, third.superseded) == (["1", "2"], False)
+    assert (second.conversation, second.memory) == ("c", ["1"])
+    assert third.memory == ["1", "2"]
 
 
 async def test_a_turn_that_ends_twice_replaces_its_memory(store_url, store):
@@ -118,7 +118,7 @@ async def test_a_copy_keeps_the_memory_and_leaves_the_conversation_alone(store):
         await stored(store, name, conversation="c", memory=name)
     await store.copy("2", "copy", step=0)
     hold = await store.claim("copy")
-    assert (hold.conversation, hold.superseded, hold.memory) == (None, False, ["1"])
+    assert (hold.conversation, hold.memory) == (None, ["1"])
     await hold.append([], status="running", memory="9")
     assert await stored(store, "3", conversation="c") == ["1", "2"]
 

@@ -22,7 +22,7 @@ async def test_a_claim_gets_what_was_written(store, other):
     await hold.release()
     again = await other.claim("r")
     assert (again.records, again.status) == (records, "paused")
-    assert (again.conversation, again.superseded, again.memory) == (None, False, [])
+    assert (again.conversation, again.memory) == (None, [])
 
 
 async def test_any_text_survives_as_a_name(store):
