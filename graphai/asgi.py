@@ -7,6 +7,7 @@ from math import inf
 from typing import Any, Literal
 
 import anyio
+from anyio.abc import TaskGroup
 
 from ._driver.stream import Stream
 from ._extras import extra
@@ -97,7 +98,7 @@ class EventStreamResponse(Response):
         on_disconnect = on_disconnect or ("finish" if stream.stored else "cancel")
         check_option("on_disconnect", on_disconnect, ("cancel", "finish"))
         self._outlives_client = on_disconnect == "finish"
-        self._stream, self._render, self._keep_alive = stream, render, keep_alive
+        self._stream, self._render, self._keep_alive = stream, render, keep_alive or inf
         self.status_code, self.background = status_code, background
         self.init_headers(headers)
         for name, value in _UNBUFFERED.items():
@@ -107,17 +108,16 @@ class EventStreamResponse(Response):
         refused = None
         async with anyio.create_task_group() as group:
             client = _Client(send, None if self._outlives_client else group.cancel_scope)
-            group.start_soon(client.watch, receive)
-            if self._keep_alive is not None:
-                group.start_soon(client.keep_alive, self._keep_alive)
-            refused = await self._serve(client)
+            refused = await self._serve(client, receive, group)
             group.cancel_scope.cancel()
         if refused is not None:  # Out here, since the group would wrap it.
             raise _for_http(refused)
         if self.background is not None:
             await self.background()
 
-    async def _serve(self, client: "_Client") -> Exception | None:
+    async def _serve(
+        self, client: "_Client", receive: Receive, group: TaskGroup
+    ) -> Exception | None:
         """Returns the error, having sent nothing, if the run never started."""
         messages = _Messages(self._render)
         try:
@@ -126,6 +126,9 @@ class EventStreamResponse(Response):
                 if events := await feed.batch():
                     messages.run_id = events[0].run_id
                     await client.send("start", status=self.status_code, headers=self.raw_headers)
+                    # No sooner: Starlette's middleware takes a missing status for a crash.
+                    group.start_soon(client.watch, receive)
+                    group.start_soon(client.keep_alive, self._keep_alive)
                 while events:
                     if not client.gone:
                         messages.add(events)
@@ -162,7 +165,7 @@ class _Client:
     def __init__(self, send: Send, scope: anyio.CancelScope | None) -> None:
         self._send, self._scope = send, scope
         self._turn = anyio.Lock(fast_acquire=True)
-        self._quiet_since = inf  # Before the status, during a write and after the last.
+        self._quiet_since = inf  # So it is during a write, and after the last.
         self.gone = False
 
     async def watch(self, receive: Receive) -> None:

@@ -120,6 +120,18 @@ async def test_no_comment_comes_before_the_status():
     ]
 
 
+@pytest.mark.parametrize("on_disconnect", ["cancel", "finish"])
+async def test_the_status_is_sent_even_if_the_client_has_left(on_disconnect):
+    async def run(on_event):
+        await anyio.sleep(1)
+        on_event(RunStarted("run", "", ""))
+        await anyio.sleep(1)
+
+    exchange = Exchange(leaves_at=0)
+    await exchange.serve(Stream(partial(run), None), on_disconnect=on_disconnect)
+    assert [sent["type"] for _, sent in exchange.sent] == ["http.response.start"]
+
+
 async def test_tokens_that_are_waiting_go_out_in_one_write():
     async def start(ctx):
         for token in "xyz":
