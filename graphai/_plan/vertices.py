@@ -94,7 +94,7 @@ class Step(Vertex):
         self.way_back: Join | None = None
         self.branches: list[tuple[BranchSpec, Any]] = []
         self.onward: Route = None  # Where it leads, unless the call decides that.
-        self.opening: dict[int, dict[int, int]] = {}  # The masks of its arms, by reach table.
+        self.opening: dict[int, int] | None = None  # How many of its arms start under each mask.
         self.on_side = False  # Whether it is in a branch pipeline.
         self.trusting = False  # Whether any dict is a valid output, and all of it writes.
         self.bare = False  # Whether a call needs nothing but its plain arguments.

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._plan.nesting import Kind
+from .._plan.nesting import Kind, Nest
 from .._plan.vertices import Join, Map, Step, Vertex
 from .._records import ArmResult, Send
 from .._values.isolation import isolate
 from .._values.layers import Values
 from .._values.outputs import output_of
 from .._values.schema import fields_of
-from .._values.writes import ABSENT
+from .._values.writes import ABSENT, Rules
 from ..errors import GraphError, listing, suggestion
+from .joins import writes_of
 from .tree import Fork, Path, is_direct
 
 
@@ -40,17 +41,23 @@ def leaves_at_once(path: Path, vertex: Vertex, choice: Any) -> bool:
     return path.nest.arm(vertex, choice[0], Kind.CHOICE).left_at(choice[0])
 
 
+def in_common(vertex: Map, path: Path) -> tuple[Rules, Nest, str]:
+    """What all the arms of a map have: their rules, their nest and their item's name."""
+    over, item = vertex.spec.over, vertex.spec.item
+    return path.values.rules.mapping(over, item), path.nest.arm(vertex, vertex.out[0], Kind.ITEM), item
+
+
 def unopened(fork: Fork) -> dict[int, int]:
     """How many of the arms that are still to open will start under each mask."""
-    left = fork.width - fork.opened
-    if type(fork.vertex) is Map:
-        return {fork.reach[fork.vertex.out[0].id]: left} if left else {}
     vertex = fork.vertex
-    if fork.opened or type(vertex) is not Step or fork.ways is not vertex.onward:
-        return _count(fork)
-    if fork.returning not in vertex.opening:
-        vertex.opening[fork.returning] = _count(fork)
-    return vertex.opening[fork.returning]
+    if type(vertex) is Step and fork.ways is vertex.onward and not (fork.opened or fork.returning):
+        if vertex.opening is None:
+            vertex.opening = _count(fork)
+        return vertex.opening
+    if type(vertex) is Map:
+        left = fork.width - fork.opened
+        return {fork.reach[vertex.out[0].id]: left} if left else {}
+    return _count(fork)
 
 
 def _count(fork: Fork) -> dict[int, int]:
@@ -61,32 +68,24 @@ def _count(fork: Fork) -> dict[int, int]:
     return counts
 
 
-def open_arms(fork: Fork, count: int) -> list[Path]:
-    """Makes up to `count` more arms. Each is already counted, under its first vertex's mask."""
-    vertex, base, nest = fork.vertex, fork.parent.values, fork.parent.nest
-    ways, reach, rules, start = fork.ways, fork.reach, base.rules, fork.opened
-    fork.opened = stop = start + count if start + count < fork.width else fork.width
-    opened = []
-    if type(vertex) is Map:
-        if fork.alike is None:
-            fork.alike = (
-                rules.mapping(vertex.spec.over, vertex.spec.item),
-                nest.arm(vertex, vertex.out[0], Kind.ITEM),
-            )
-        rules, nest = fork.alike
-        for index in range(start, stop):
-            values = Values(rules, base, {vertex.spec.item: ways[index], "index": index})
-            opened.append(Path(values, nest, reach, nest.first, fork, index))
-        return opened
-    for index in range(start, stop):
-        first, send = ways[index]
-        if send is None:
-            values = Values(rules, base)
-        else:
-            values = Values(rules, base, fields_of(send.payload) or {}, sealed=True)
-        inner = nest.arm(vertex, first, _kind(fork, first, send)) if fork.dynamic else nest
-        opened.append(Path(values, inner, reach, first, fork, index))
-    return opened
+def open_arm(fork: Fork) -> Path:
+    """Makes the next arm, which is already counted under its first vertex's mask."""
+    parent, index = fork.parent, fork.opened
+    fork.opened = index + 1
+    base = parent.values
+    if fork.alike is not None:
+        rules, nest, item = fork.alike
+        values = Values(rules, base, {item: fork.ways[index], "index": index})
+        return Path(values, nest, fork.reach, nest.first, fork, index)
+    first, send = fork.ways[index]
+    if send is None:
+        values = Values(base.rules, base)
+    else:
+        values = Values(base.rules, base, fields_of(send.payload) or {}, sealed=True)
+    nest = parent.nest
+    if fork.dynamic:
+        nest = nest.arm(fork.vertex, first, _kind(fork, first, send))
+    return Path(values, nest, fork.reach, first, fork, index)
 
 
 def _kind(fork: Fork, first: Vertex, send: Send | None) -> Kind:
@@ -146,8 +145,7 @@ def arm_results(path: Path) -> list[ArmResult]:
     results = []
     for arm, (base, paths) in groups.items():
         succeeded = [each for each in paths if each.status == "succeeded"]
-        writes = [write for each in succeeded for write in each.values.route(base)]
-        output = isolate(output_of(writes, base.rules))
+        output = isolate(output_of(writes_of(succeeded, base), base.rules))
         results.append(result_of(arm, output, (succeeded or paths)[0]))
     return results
 

@@ -1,6 +1,7 @@
 """When a join fires, and what goes on from it."""
 
 from functools import reduce
+from itertools import chain
 from operator import and_, attrgetter
 
 from .._plan.reach import MOVING, Reach
@@ -60,12 +61,12 @@ def _exits(arm: Path, join: Join, scope: Scope, lone: bool) -> bool:
     return not arm.nest.geometry.inside(fork.vertex, arm.first, join)
 
 
-def meeting_fork(meeting: Meeting, scope: Scope) -> Fork | None:
-    """The fork whose arms meet. None if one path just passes through."""
-    top, fork = next(iter(meeting.paths)), None
+def meeting_fork(meeting: Meeting, scope: Scope, top: Path) -> Fork | None:
+    """The fork whose arms meet, `top` among them. None if one path just passes through."""
+    fork = None
     if len(meeting.paths) > 1:
-        siblings = top.fork is not None and meeting.paths.keys() <= top.fork.members.keys()
-        top = top.fork.parent if top.fork and siblings else _common_ancestor(top, meeting.paths)
+        whole = top.fork is not None and meeting.paths == top.fork.members
+        top = top.fork.parent if top.fork and whole else _common_ancestor(top, meeting.paths)
         fork = top.child
     while top.fork is not None and _exits(top, meeting.join, scope, lone=fork is None):
         fork = top.fork
@@ -113,10 +114,11 @@ def take_over(path: Path, arrivals: list[Path], join: Join, reach: Reach) -> Non
 
 
 def writes_of(arrivals: list[Path], base: Values) -> list[Write]:
-    """In arm order. A write that several routes carry is there more than once."""
+    """In arm order, and each once, however many routes have carried it here."""
     writes: list[Write] = []
     for path in arrivals:
-        if path.status != "cancelled":
-            values = path.values
-            writes += values.log if values.parent is base else values.route(base)
+        if path.values.parent is not base:
+            routes = (each.values.route(base) for each in arrivals)
+            return list(dict.fromkeys(chain.from_iterable(routes)))
+        writes += path.values.log
     return writes

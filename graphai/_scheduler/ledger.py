@@ -79,17 +79,9 @@ class Ledger:
             path = fork.parent
         return True
 
-    def seat(self, fork: Fork, arms: list[Path]) -> list[Path]:
-        """Gives slots to new arms. A fork with arms to open has kept its own path's slot."""
-        fork.active += len(arms)
-        fork.free -= len(arms)
-        for arm in arms:
-            arm.busy = True
-        return arms
-
     def release(self, path: Path) -> None:
         """Takes back the slot of `path`, and of each path above it that this leaves idle."""
-        while path.busy and (fork := path.fork) is not None:
+        while (fork := path.fork) is not None and not fork.roomy and path.busy:
             path.busy = False
             fork.active -= 1
             if path.first is not None:

@@ -44,7 +44,7 @@ class Scheduler(Ledger):
         self.observer: Observer | None = None
         self.failures: list[Path] = []  # The arms that were collected.
         self.root = root = Path(values, plan.nest, plan.masks, plan.entry)
-        root.running = root.busy = True
+        root.running = True
 
     # What a driver calls.
 
@@ -73,7 +73,9 @@ class Scheduler(Ledger):
         if type(to) is not Step:
             if type(to) is Join:
                 return self._arrive(path, to)
-            return self._fork_or_end(path, to)
+            if type(to) is list:
+                return self._fork(path, path.at, to, path.at.is_router)
+            return self._map(path, to) if type(to) is Map else self._end(path)
         if path.returning and to.way_back is not None and to.way_back.bit & path.returning:
             return self._arrive(path, to.way_back)
         path.at = to
@@ -115,15 +117,14 @@ class Scheduler(Ledger):
 
     # Moving and forking.
 
-    def _fork_or_end(self, path: Path, to: Route) -> None:
-        if type(to) is list:
-            return self._fork(path, path.at, to, path.at.is_router)
-        if type(to) is Map:
-            try:
-                items = arms.items_of(to, path.values)
-            except GraphError as error:
-                return self._fail(path, error, to)
-            return self._fork(path, to, items, True)
+    def _map(self, path: Path, vertex: Map) -> None:
+        try:
+            items = arms.items_of(vertex, path.values)
+        except GraphError as error:
+            return self._fail(path, error, vertex)
+        return self._fork(path, vertex, items, True)
+
+    def _end(self, path: Path) -> None:
         if path.at.is_end or not self.plan.main:
             return self._arrive(path, self.plan.reach.end)
         return self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
@@ -143,10 +144,13 @@ class Scheduler(Ledger):
             returning |= vertex.way_back.bit
         reach = path.reach if returning == path.returning else self.plan.reach.table(returning)
         fork = path.child = Fork(path, vertex, ways, dynamic, returning, reach)
+        if type(vertex) is Map:
+            fork.alike = arms.in_common(vertex, path)
         for mask, count in arms.unopened(fork).items():
             self.count(path.scope, mask, count)
         if self.observer is not None:
             self.observer.forked(fork)
+        fork.roomy = fork.width <= fork.free and (path.fork is None or path.fork.roomy)
         if ways:
             return self.freed.append(fork)
         return self._skip(fork)
@@ -177,18 +181,22 @@ class Scheduler(Ledger):
         self._arrive(path, join)
 
     def _fill(self, fork: Fork) -> None:
-        while fork.free > 0 and fork.queue:
+        while fork.queue and fork.free > 0:
             path = fork.queue.popleft()
             if path.status == "succeeded" and self.acquire(path):
                 if path.running:
                     self.orders.append(path)
                 else:
                     self.advance(path, path.at)
-        if fork.free > 0 and fork.opened < fork.width:
-            for arm in self.seat(fork, arms.open_arms(fork, fork.free)):
-                if arm.status == "succeeded":
-                    self.advance(arm, arm.at)
-        if not fork.active and fork.parent.child is fork:
+        stop = fork.opened + fork.free  # A slot that comes free meanwhile waits for the joins.
+        while fork.opened < fork.width and fork.opened < stop:
+            arm = arms.open_arm(fork)
+            if not arm.busy:  # A fork with arms to open has kept its own path's slot.
+                arm.busy = True
+                fork.active += 1
+                fork.free -= 1
+            self.advance(arm, arm.at)
+        if not (fork.roomy or fork.active) and fork.parent.child is fork:
             self.release(fork.parent)
 
     def settle(self) -> None:
@@ -277,13 +285,16 @@ class Scheduler(Ledger):
             if meeting.arrived < join.need:
                 return self._fall_short(scope, meeting, meeting.arrived)
             self._cut_off(scope, meeting)
-        succeeded = arrivals = sorted(meeting.paths, key=joins.in_arm_order)
+        arrivals = [*meeting.paths]
+        arrivals.sort(key=joins.in_arm_order)
+        succeeded = kept = arrivals
         if meeting.mixed:
+            kept = [path for path in arrivals if path.status != "cancelled"]
             succeeded = [path for path in arrivals if path.status == "succeeded"]
         if join is reach.end:
             fork = self.root.child
         elif succeeded:
-            fork = joins.meeting_fork(meeting, scope)
+            fork = joins.meeting_fork(meeting, scope, arrivals[0])
         else:
             for path in arrivals:
                 self._arrive(path, failures.next_join(path, path.mask, reach))
@@ -292,7 +303,7 @@ class Scheduler(Ledger):
             return self._pass(arrivals[0], join)
         path = fork.parent
         layer = path.values
-        writes = joins.writes_of(arrivals, layer)
+        writes = joins.writes_of(kept, layer)
         joins.detach(meeting, fork)
         if join is reach.end or not (fork.members or fork.broken or fork.opened < fork.width):
             path.child = None
@@ -318,9 +329,8 @@ class Scheduler(Ledger):
         join, paths = meeting.join, []
         for path in scope.anchor.subtree():
             paths.append(path)
-            if (fork := path.child) is not None:
-                for arm in arms.open_arms(fork, fork.width):
-                    fork.enqueue(arm)
+            while (fork := path.child) is not None and fork.opened < fork.width:
+                fork.enqueue(arms.open_arm(fork))
         needless: set[Path] = set()
         for path in reversed(paths):
             if path.child is not None:
@@ -352,7 +362,7 @@ class Scheduler(Ledger):
         failed = [arms.result_of(path, {}, path) for path in paths if path.error]
         error = GraphError(faults.too_few(meeting.join, possible), failures=failed)
         error.__cause__ = failed[-1].error if failed else None
-        fork = joins.meeting_fork(meeting, scope)
+        fork = joins.meeting_fork(meeting, scope, paths[0])
         self._fail(fork.parent if fork else paths[0], error, meeting.join)
 
     # Failing.

@@ -48,7 +48,6 @@ class Path:
         self.child: Fork | None = None
         self.at = at
         self.running = False  # Whether the driver is to call the step it is at.
-        self.busy = False  # Whether it holds a slot in its fork.
         self.hosted = False  # This and `context` are the driver's own.
         self.context: Any = None
         self.status: Status = "succeeded"
@@ -61,6 +60,7 @@ class Path:
             # For each fork above it: the step that it opened at, and the arm's index.
             self.place: tuple[int, ...] = ()
             self.scope: Scope | None = None
+            self.busy = True  # Whether it holds a slot in its fork, or needs none.
             self.steps = 0
             self.basis = 0  # The driver's own, but inherited by arms.
             self.previous: str | None = None
@@ -73,6 +73,7 @@ class Path:
             fork.members[self] = None
             self.place = fork.place + (index,)  # noqa: RUF005  (twice as fast as unpacking)
             self.scope = parent.scope
+            self.busy = fork.roomy
             self.steps = parent.steps
             self.basis = parent.basis
             self.previous = parent.previous
@@ -105,8 +106,10 @@ class Path:
 class Fork:
     __slots__ = (
         "active", "alike", "broken", "dynamic", "failures", "free", "members", "opened", "parent",
-        "place", "queue", "reach", "repeated", "returning", "vertex", "ways", "width",
+        "place", "queue", "reach", "repeated", "returning", "roomy", "vertex", "ways", "width",
     )  # fmt: skip
+
+    roomy: bool  # Whether no arm can lack a slot, here or in a fork around it, so none is counted.
 
     def __init__(
         self,
@@ -118,7 +121,7 @@ class Fork:
         reach: list[int],
     ) -> None:
         self.parent = parent
-        self.place = (*parent.place, parent.steps)
+        self.place = parent.place + (parent.steps,)  # noqa: RUF005
         self.vertex = vertex
         self.ways = ways  # Items for a map, and choices otherwise.
         self.width = len(ways)
@@ -129,7 +132,7 @@ class Fork:
         self.members: dict[Path, None] = {}
         self.broken = False  # Whether a join further up has taken one of its arms.
         self.failures: list[Path] = []
-        self.alike: tuple[Rules, Nest] | None = None  # What all arms of a map have in common.
+        self.alike: tuple[Rules, Nest, str] | None = None  # What all arms of a map have in common.
         self.repeated: Mapping[Vertex, int] | None = None
         limit = vertex.options.max_parallel
         self.free = (100 if dynamic else UNLIMITED) if limit is ... else limit or UNLIMITED

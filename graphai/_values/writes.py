@@ -166,9 +166,9 @@ def standing(writes: Sequence[Write]) -> list[Write]:
 
 
 def by_key(writes: Iterable[Write]) -> dict[str, list[Write]]:
-    """Each write once, however many routes have carried it here, and no echo."""
+    """Without the echoes."""
     groups: dict[str, list[Write]] = {}
-    for write in dict.fromkeys(writes):
+    for write in writes:
         if type(write) is Echo:
             continue
         if write.key in groups:
