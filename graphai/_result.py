@@ -1,6 +1,8 @@
 """What a run returns."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from ._records import ArmResult
@@ -12,9 +14,8 @@ from .errors import BranchError, GraphError
 class Result(dict[str, Any]):
     """A run's final values. A key in conflict is not among them: reading it raises."""
 
-    __slots__ = ("__dict__", "_scratch", "branch_errors", "failures", "run_id")
+    __slots__ = ("__dict__", "_scratch", "branch_errors", "failures")
 
-    run_id: str
     branch_errors: list[BranchError]
     """Under `graph.background()`, this list may still grow after the run."""
     failures: list[ArmResult]
@@ -22,6 +23,15 @@ class Result(dict[str, Any]):
     _scratch: dict[str, Any]
     _schema: Any = None
     _conflicts: Mapping[str, list[Write]] = {}
+
+    @cached_property
+    def run_id(self) -> str:
+        # Drawn when first read, as the system call is a tenth of a short run.
+        return os.urandom(16).hex()
+
+    def __getstate__(self) -> object:
+        self.run_id  # noqa: B018  (or a copy would draw another)
+        return super().__getstate__()
 
     @property
     def conflicts(self) -> dict[str, list[Any]]:

@@ -184,7 +184,7 @@ class Graph(Drawable):
         `ctx.deps`. A node's exception is raised as it is, once detached branches have finished.
         `callback` is closed however the run ends.
         """
-        run, result = Run(deps, self._background), Result()
+        run = Run(deps, self._background)
         if callback is None and self._callback_class is not None:
             callback = self._callback_class()
         try:
@@ -201,13 +201,11 @@ class Graph(Drawable):
             if self._listeners or self._debug or on_event is not None:
                 run.listen([*self._listeners.values(), self._debug, on_event])
             run.callback = callback
-            result.run_id, result._scratch = run.id, state
-            result.branch_errors, result.failures = run.branch_errors, run.failures
             try:
-                await execution.execute(run, plan, input, result, durable)
+                await execution.execute(run, plan, input, state, durable)
             finally:
-                self._last = result
-            return result
+                self._last = run.result
+            return run.result
         finally:
             run.over = True
             if callback is not None or more:

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 
 
 async def execute(
-    run: Run, plan: Plan, input: dict[str, Any], result: Result, durable: "Durable | None"
+    run: Run, plan: Plan, input: dict[str, Any], state: dict[str, Any], durable: "Durable | None"
 ) -> None:
-    """Fills in `result`, or raises the run's error."""
-    values = Values.starting(plan.rules, input, plan.taken)
-    flow = Flow(run, plan, values, result._scratch)
+    """Fills in the run's result, or raises its error."""
+    result, values = run.result, Values.starting(plan.rules, input, plan.taken)
+    result._scratch = state
+    flow = Flow(run, plan, values, state)
     if run.listeners:
         from ..events import RunFinished, RunStarted
 

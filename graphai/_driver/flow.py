@@ -91,7 +91,8 @@ class Flow:
                         self.dispatch(root)
                         await self.tasks.park(root)
                         await self._walk(root)
-                    self.dispatch(root)
+                    if scheduler.orders:
+                        self.dispatch(root)
                 except BaseException:
                     scheduler.abort()
                     raise

@@ -54,7 +54,7 @@ async def apply_options(
     if name is not None or resuming:
         if not isinstance(name, str) or not name:
             raise GraphError(f"A run's id is a string that is not empty, and {name!r} is not.")
-        run.id = name
+        run.result.run_id = name
     run.on_ask, store = options.pop("on_ask", None), options.pop("store", None)
     options = {name: value for name, value in options.items() if value or value == ""}
     misplaced = [name for name in options if name not in (_RESUMING if resuming else _BEGINNING)]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from .._log import log
-from .._records import ArmResult, Question
-from ..errors import BranchError
+from .._records import Question
+from .._result import Result
 from .background import Background
 from .tasks import Tasks
 
@@ -34,11 +33,15 @@ class Run:
     over = False
 
     def __init__(self, deps: Any, background: Background | None) -> None:
-        self.id = os.urandom(16).hex()
         self.deps = deps
         self.background = background
-        self.branch_errors: list[BranchError] = []
-        self.failures: list[ArmResult] = []
+        self.result = result = Result()
+        self.branch_errors = result.branch_errors = []
+        self.failures = result.failures = []
+
+    @cached_property
+    def id(self) -> str:
+        return self.result.run_id
 
     @property
     def replay(self) -> Replay | None:

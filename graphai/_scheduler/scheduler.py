@@ -31,10 +31,11 @@ class Observer(Protocol):
 
 
 class Scheduler(Ledger):
-    __slots__ = ("done", "error", "failed_at", "failures", "observer", "root")
+    __slots__ = ("done", "error", "failed_at", "failures", "max_steps", "observer", "root")
 
     def __init__(self, plan: Plan, values: Values) -> None:
         self.plan = plan
+        self.max_steps = plan.max_steps
         self.orders = []
         self.changed = []
         self.freed = []
@@ -79,8 +80,8 @@ class Scheduler(Ledger):
         if path.returning and to.way_back is not None and to.way_back.bit & path.returning:
             return self._arrive(path, to.way_back)
         path.at = to
-        if path.steps >= self.plan.max_steps and not to.selects:
-            return self._fail(path, _too_many_steps(self.plan.max_steps, to), to)
+        if path.steps >= self.max_steps and not to.selects:
+            return self._fail(path, _too_many_steps(self.max_steps, to), to)
         if to.is_end and self.plan.main and (nest := path.nest.ungathered) is not None:
             return self._fail(path, GraphCompileError(faults.ungathered(nest.fork)), to)
         if path.scope is not None and (path.reach[to.id] != path.mask or path.spent):
@@ -264,7 +265,6 @@ class Scheduler(Ledger):
     def _pass(self, path: Path, join: Join) -> None:
         if join is self.plan.reach.end:
             self.done = True
-            self.orders.append(path)
         elif join.need and join.need > 1:
             self._fail(path, GraphError(faults.too_few(join, 1)), join)
         else:
@@ -293,6 +293,7 @@ class Scheduler(Ledger):
             succeeded = [path for path in arrivals if path.status == "succeeded"]
         if join is reach.end:
             fork = self.root.child
+            self.orders.append(self.root)
         elif succeeded:
             fork = joins.meeting_fork(meeting, scope, arrivals[0])
         else:
