@@ -107,39 +107,47 @@ class Flow:
     async def _walk(self, path: Path) -> None:
         scheduler, watched = self.scheduler, self.run.watched
         try:
-            while path.running:
-                step: Step = path.at
-                try:
-                    if step.bare and not watched:
-                        try:
-                            work = step.bind(step.fn, path.values)
-                        except KeyError as missing:
-                            raise step.missing(missing.args[0], path.values) from None
-                        output = await work
-                    else:
-                        output = await self.call(path, step).make()
-                    if not path.running:
+            try:
+                while path.running:
+                    step: Step = path.at
+                    try:
+                        if step.bare and not watched:
+                            bind = step.bind
+                            try:
+                                work = bind(step.fn, path.values)
+                            except KeyError as missing:
+                                raise step.missing(missing.args[0], path.values) from None
+                            output = await work
+                        else:
+                            output = await self.call(path, step).make()
+                        if not path.running:
+                            break
+                        route = scheduler.record(path, output)
+                    except BaseException as raised:
+                        await self._failed(path, step, as_failure(raised, step.name))
                         break
-                    route = scheduler.record(path, output)
-                except BaseException as raised:
-                    await self._failed(path, step, as_failure(raised, step.name))
-                    break
-                if step.branches or watched:
-                    await self._finished(path, step)
-                    if not path.running:
-                        break
-                scheduler.advance(path, route)
-                if scheduler.changed or scheduler.freed:
-                    scheduler.settle()
-                if scheduler.orders and path.running:
-                    self.dispatch(path)
-        except Pause as pause:
-            self._pause(path, pause.questions)
-        if path is not scheduler.root:
+                    if step.branches or watched:
+                        await self._finished(path, step)
+                        if not path.running:
+                            break
+                    scheduler.advance(path, route)
+                    if scheduler.changed or scheduler.freed:
+                        scheduler.settle()
+                    if scheduler.orders and path.running:
+                        self.dispatch(path)
+            except Pause as pause:
+                self._pause(path, pause.questions)
+            if path.fork is None:
+                return
             path.hosted = False
             path.context = copy_context()
             if scheduler.orders:
                 self.dispatch(path)
+        except BaseException as error:
+            if path.fork is None:
+                raise
+            return self.tasks.ended(path, error)
+        self.tasks.ended(path, None)
 
     async def _finished(self, path: Path, step: Step) -> None:
         if replay := self.run.replay:
@@ -196,7 +204,7 @@ class Flow:
                 context = path.fork.parent.context if path.context is None else path.context
                 if context is None:  # An arm that begins with a map has had no task.
                     context = _nearest_context(path)
-                self.tasks.start(self._walk, path, context.copy())
+                self.tasks.start_bare(self._walk, path, context.copy())
             else:
                 if path.hosted and path is not current:
                     self.tasks.cancel(path)

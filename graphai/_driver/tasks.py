@@ -5,7 +5,7 @@ so that `finally: await conn.close()` completes.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from functools import partial
@@ -18,7 +18,7 @@ import anyio
 from .._signature import is_async
 from ..errors import GraphError
 
-Job = Callable[[Any], Awaitable[None]]
+Job = Callable[[Any], Coroutine[Any, Any, None]]
 
 
 class Tasks(Protocol):
@@ -26,6 +26,11 @@ class Tasks(Protocol):
 
     def start(self, job: Job, key: Any, context: Context) -> None:
         """Runs `job(key)` in a new task. It may be called from any task."""
+
+    def start_bare(self, job: Job, key: Any, context: Context) -> None:
+        """`start`, a coroutine cheaper, for a job that reports to `ended` however it ends."""
+
+    def ended(self, key: Any, error: BaseException | None) -> None: ...
 
     def cancel(self, key: Any) -> None: ...
 
@@ -136,22 +141,25 @@ class AsyncioTasks:
         self.crash: BaseException | None = None
 
     def start(self, job: Job, key: Any, context: Context) -> None:
+        self.start_bare(partial(self._host, job), key, context)
+
+    def start_bare(self, job: Job, key: Any, context: Context) -> None:
         if not self.closing:
             # Not `create_task`: an eager task factory would run the job inside its caller.
-            host = self._host(job, key)
-            self.live[key] = asyncio.Task(host, loop=self.loop, name="graphai", context=context)
+            self.live[key] = asyncio.Task(job(key), loop=self.loop, name="graphai", context=context)
 
     async def _host(self, job: Job, key: Any) -> None:
         try:
             await job(key)
         except BaseException as error:
-            if key not in self.cancelled or not isinstance(error, asyncio.CancelledError):
-                self._crashed(error)
-        finally:
-            del self.live[key]
+            return self.ended(key, error)
+        self.ended(key, None)
 
-    def _crashed(self, error: BaseException) -> None:
-        """Hands the owner what no job should let out, such as a cancellation from elsewhere."""
+    def ended(self, key: Any, error: BaseException | None) -> None:
+        del self.live[key]
+        if error is None or (key in self.cancelled and isinstance(error, asyncio.CancelledError)):
+            return
+        # The owner gets what no job should let out, such as a cancellation from elsewhere.
         self.crash = self.crash or error
         self._cancel_all()
         for future in self.parked.values():
@@ -210,6 +218,12 @@ class _AnyioTasks:
     def start(self, job: Job, key: Any, context: Context) -> None:
         self.live[key] = anyio.CancelScope()
         context.run(self.group.start_soon, self._host, job, key)
+
+    start_bare = start
+
+    def ended(self, key: Any, error: BaseException | None) -> None:
+        if error is not None:
+            raise error
 
     async def _host(self, job: Job, key: Any) -> None:
         try:

@@ -242,7 +242,8 @@ class Scheduler(Ledger):
         if nest is path.nest:
             if succeeded and (scope is None or scope.nest is not nest):
                 return self._pass(path, join)
-        else:  # A large map keeps no more of an arm than the join needs.
+        elif path.fork is not None and not path.fork.roomy:
+            # A large map keeps no more of an arm than the join needs.
             path.values.close()
             if not self.plan.shows_upstream:
                 path.output = NOTHING
@@ -259,7 +260,9 @@ class Scheduler(Ledger):
             meeting.arrived += succeeded and not is_direct(path)
             meeting.mixed = True
             self.changed.append(scope)
-        self.recount(path, scope, mask)
+        self.count(scope, mask, 1)
+        self.count(path.scope, path.mask, -1)
+        path.scope, path.mask = scope, mask
         return self.release(path)
 
     def _pass(self, path: Path, join: Join) -> None:

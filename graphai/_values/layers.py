@@ -72,27 +72,26 @@ class Values(dict[str, Any]):
         return values
 
     def __missing__(self, key: str) -> Any:
-        rules = self.rules
-        if key not in self.unsettled:
-            given = self.given
-            value = given[key] if given is not NOTHING and key in given else self.inherited(key)
+        if key in self.unsettled:
+            value = self._handed(key, self._reduced(key))
+        elif type(value := self.inherited(key)) not in SCALARS:
             if value is ABSENT:
                 raise KeyError(key)
-            if type(value) not in SCALARS and key not in rules.shared:
-                value = isolate(value)
-        elif key in rules.reducers:
-            value = self._reduced(key)
-        else:
-            raise conflict(key, self.unsettled[key])
-        if key in rules.reducers and isinstance(value, CONTAINERS):
-            if key in rules.shared:  # Or what an arm appends would be added again at the join.
+            value = self._handed(key, value if key in self.rules.shared else isolate(value))
+        self[key] = value
+        return value
+
+    def _handed(self, key: str, value: Any) -> Any:
+        if key in self.rules.reducers and isinstance(value, CONTAINERS):
+            if key in self.rules.shared:  # Or what an arm appends would be added again at the join.
                 value = value.copy()
             self.handed[key] = value.copy()
-        self[key] = value
         return value
 
     def _reduced(self, key: str) -> Any:
         writes, start = self.unsettled[key], ABSENT
+        if key not in self.rules.reducers:
+            raise conflict(key, writes)
         if type(writes[0].value) is not Overwrite:
             start = self.inherited(key)
             start = start if key in self.rules.shared else isolate(start)
@@ -143,7 +142,11 @@ class Values(dict[str, Any]):
                 if key not in reducers:
                     value = value.value
             if key in reducers:
-                self._contribute(Write(key, value, node), takes is None or key in takes)
+                write = Write(key, value, node)
+                if key not in self.handed or self._trim(write, takes is None or key in takes):
+                    if self.parent is not None:
+                        self.log.append(write)
+                    self._defer(key, [write])
                 continue
             if self.parent is not None:
                 if key in self and (takes is None or takes.get(key)) and self._as_got(key, value):
@@ -173,9 +176,10 @@ class Values(dict[str, Any]):
             layer = layer.parent
         return write
 
-    def _contribute(self, write: Write, taken: bool) -> None:
+    def _trim(self, write: Write, taken: bool) -> bool:
+        """Cuts a contribution down to what is new, and tells whether any is left to reduce."""
         key = write.key
-        if key in self.handed and (taken or write.value is self[key]):
+        if taken or write.value is self[key]:
             held, given = self[key], self.handed[key]
             if write.value is held or extends(write.value, held):
                 rest = write.value[len(held) :] if type(held) is list else None
@@ -188,13 +192,11 @@ class Values(dict[str, Any]):
                         self.log.append(Write(key, new, write.node))
                     self.handed[key] = held.copy()
                     if not rest:
-                        return
+                        return False
                     write.value = rest
             elif type(write.value) is type(given) is dict and unites(self.rules.reducers[key]):
                 write.value = added(write.value, given, self.inherited(key))
-        if self.parent is not None:
-            self.log.append(write)
-        self._defer(key, [write])
+        return True
 
     def _defer(self, key: str, writes: list[Write]) -> None:
         """Reduces nothing in an arm, or lists anywhere, until the key is taken."""
@@ -210,17 +212,17 @@ class Values(dict[str, Any]):
 
     def absorb(self, writes: Sequence[Write]) -> None:
         """Merges the writes of arms, given in arm order."""
+        logs, rules = self.parent is not None, self.rules
         for key, group in by_key(writes).items():
-            if self.parent is not None:
+            if logs:
                 self.log += group
-            if key in self.rules.reducers:
+            if key in rules.reducers:
                 self._defer(key, group)
                 continue
-            if len(group) > 1:
-                group = standing(group)
-            if self.parent is not None:
+            agreed = len(group) == 1 or agree(group := standing(group), rules)
+            if logs:
                 self.heads[key] = group
-            if len(group) == 1 or self.rules.last_wins or agree(group):
+            if agreed:
                 if self.unsettled:
                     self.unsettled.pop(key, None)
                 self[key] = group[-1].value

@@ -155,8 +155,8 @@ def _has_identity(kind: Any) -> bool:
     return kind.__hash__ in (None, object.__hash__) and not issubclass(kind, type | NoneType)
 
 
-def agree(writes: Sequence[Write]) -> bool:
-    return all(equal(write.value, writes[-1].value) for write in writes)
+def agree(writes: Sequence[Write], rules: Rules) -> bool:
+    return rules.last_wins or all(equal(write.value, writes[-1].value) for write in writes)
 
 
 def standing(writes: Sequence[Write]) -> list[Write]:

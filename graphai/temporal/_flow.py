@@ -69,9 +69,9 @@ class RemoteRun(Run):
 
 
 class WorkflowTasks(AsyncioTasks):
-    def start(self, job: Job, key: Any, context: Context) -> None:
+    def start_bare(self, job: Job, key: Any, context: Context) -> None:
         if not self.closing:
-            self.live[key] = self.loop.create_task(self._host(job, key), context=context)
+            self.live[key] = self.loop.create_task(job(key), context=context)
 
     async def _wait(self, tasks: list[asyncio.Task[None]]) -> None:
         await workflow.wait(tasks)
