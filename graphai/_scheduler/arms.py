@@ -7,7 +7,7 @@ from typing import Any
 from .._plan.nesting import Kind, Nest
 from .._plan.vertices import Join, Map, Step, Vertex
 from .._records import ArmResult, Send
-from .._values.isolation import isolate
+from .._values.isolation import SCALARS, isolate
 from .._values.layers import Values
 from .._values.outputs import output_of
 from .._values.schema import fields_of
@@ -74,8 +74,11 @@ def open_arm(fork: Fork) -> Path:
     fork.opened = index + 1
     base = parent.values
     if fork.alike is not None:
-        rules, nest, item = fork.alike
-        values = Values(rules, base, {item: fork.ways[index], "index": index})
+        rules, nest, name = fork.alike
+        item = fork.ways[index]
+        values = Values(rules, base, {name: item, "index": index})
+        if type(item) in SCALARS:  # With nothing to copy, there is nothing to put off.
+            values[name] = item
         return Path(values, nest, fork.reach, nest.first, fork, index)
     first, send = fork.ways[index]
     if send is None:
