@@ -196,15 +196,15 @@ class Flow:
         """Carries out the scheduler's orders, from the task of `current`."""
         orders = self.scheduler.orders
         for path in orders:
-            if path.fork is None or (path.hosted and path.running):
-                if path is not current:
-                    self.tasks.wake(path)
-            elif path.running:
+            if path.running and not path.hosted and (fork := path.fork) is not None:
                 path.hosted = True
-                context = path.fork.parent.context if path.context is None else path.context
+                context = fork.parent.context if path.context is None else path.context
                 if context is None:  # An arm that begins with a map has had no task.
                     context = _nearest_context(path)
                 self.tasks.start_bare(self._walk, path, context.copy())
+            elif path.running or path.fork is None:
+                if path is not current:
+                    self.tasks.wake(path)
             else:
                 if path.hosted and path is not current:
                     self.tasks.cancel(path)

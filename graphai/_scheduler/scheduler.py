@@ -61,7 +61,7 @@ class Scheduler(Ledger):
                 return route
             if type(output) is not dict or not step.is_router:
                 output = step.shown(output, writes, path.values)
-        if writes is not NOTHING:
+        if writes:
             path.values.write(step.name, writes, step.takes)
         path.previous = step.name
         path.output = output
@@ -190,7 +190,7 @@ class Scheduler(Ledger):
                 else:
                     self.advance(path, path.at)
         stop = fork.opened + fork.free  # A slot that comes free meanwhile waits for the joins.
-        while fork.opened < fork.width and fork.opened < stop:
+        while stop > fork.opened < fork.width:
             arm = arms.open_arm(fork)
             if not arm.busy:  # A fork with arms to open has kept its own path's slot.
                 arm.busy = True
