@@ -26,8 +26,9 @@ class Result(dict[str, Any]):
 
     @cached_property
     def run_id(self) -> str:
-        # Drawn when first read, as the system call is a tenth of a short run.
-        return os.urandom(16).hex()
+        # Drawn when first read, as the system call is a tenth of a short run. Threads may race.
+        run_id: str = vars(self).setdefault("run_id", os.urandom(16).hex())
+        return run_id
 
     def __getstate__(self) -> object:
         self.run_id  # noqa: B018  (or a copy would draw another)

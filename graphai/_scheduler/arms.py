@@ -44,7 +44,8 @@ def leaves_at_once(path: Path, vertex: Vertex, choice: Any) -> bool:
 def in_common(vertex: Map, path: Path) -> tuple[Rules, Nest, str]:
     """What all the arms of a map have: their rules, their nest and their item's name."""
     over, item = vertex.spec.over, vertex.spec.item
-    return path.values.rules.mapping(over, item), path.nest.arm(vertex, vertex.out[0], Kind.ITEM), item
+    nest = path.nest.arm(vertex, vertex.out[0], Kind.ITEM)
+    return path.values.rules.mapping(over, item), nest, item
 
 
 def unopened(fork: Fork) -> dict[int, int]:

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import anyio
 import pytest
 
@@ -141,6 +144,13 @@ async def test_the_result_is_a_dict_of_the_final_values():
 async def test_each_run_has_its_own_id():
     g = wire("start -> end")
     assert len({(await g.execute({})).run_id for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize("clone", [copy.copy, lambda result: pickle.loads(pickle.dumps(result))])
+async def test_a_copy_of_a_result_has_the_same_id(clone):
+    result = await wire("start -> end").execute({"a": 1})
+    other = clone(result)
+    assert (other, other.run_id) == (result, result.run_id)
 
 
 def test_execute_sync_needs_no_event_loop():
