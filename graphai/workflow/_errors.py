@@ -1,6 +1,8 @@
 """What can go wrong with a workflow, and where in its file."""
 
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from ..errors import GraphError
@@ -17,6 +19,8 @@ class WorkflowFailed(GraphError):
     reason: str
     updates: dict[str, Any]
     """What the node's arm had written, if it was in one."""
+    failure_class: str = ""
+    no_server: bool = False
 
 
 class WorkflowWarning(UserWarning):
@@ -41,6 +45,13 @@ class Notes(dict[str, str]):
 
     def add(self, place: Place, text: str, topic: str = "") -> None:
         self.setdefault(topic or f"{place}{text}", f"{place}: {text}")
+
+
+@lru_cache
+def misspelling(word: str, known: tuple[str, ...]) -> str:
+    """Stricter than `suggestion`, for where a file may also use Graphviz's own words."""
+    close = get_close_matches(word.lower(), known, 1, 0.85)
+    return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def failure(node: str, reason: str, **details: Any) -> WorkflowFailed:

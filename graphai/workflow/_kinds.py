@@ -2,7 +2,7 @@
 
 from ..errors import listing, suggestion
 from ._dot import Document, DotNode
-from ._errors import Notes
+from ._errors import Notes, misspelling
 
 _SHAPES = {
     "Mdiamond": "start",
@@ -52,6 +52,14 @@ def _kind(node: DotNode, notes: Notes) -> str:
             f"The type {given!r} is unknown, so the shape of {node.id!r} decides what it does."
             f"{suggestion(given, _TYPES)}",
         )
-    if "shape" not in attributes and attributes.first("script", "tool_command"):
+    script = attributes.first("script", "tool_command")
+    if script and "shape" not in attributes:
         return "command"
-    return _SHAPES.get(node.shape, "agent")
+    if node.shape in _SHAPES:
+        return _SHAPES[node.shape]
+    # Any other shape is an agent, which a gate or a command must not quietly become.
+    if hint := misspelling(node.shape, tuple(_SHAPES)):
+        notes.add(attributes["shape"].place, f"The shape {node.shape!r} makes an agent.{hint}")
+    elif script:
+        notes.add(script.place, "A script does nothing on an agent. Use shape=parallelogram.")
+    return "agent"

@@ -1,7 +1,7 @@
-"""Warns, once for each, of the parts of the format that graphai does not have."""
+"""Warns, once for each, of attributes that graphai leaves out or that look misspelt."""
 
 from ._dot import Document
-from ._errors import Notes
+from ._errors import Notes, misspelling
 
 _POLLING = "Manager polling (manager.*) is not supported, so a child workflow runs to its end."
 _SIGNATURES = (
@@ -18,6 +18,17 @@ _INSTEAD = {
     "provider": "provider is not supported, so every model is asked at OPENAI_BASE_URL.",
     "speed": "speed is not supported, so the server's default speed is used.",
 }
+_KNOWN = tuple(
+    """
+    allow_partial auto_status class condition default_fidelity default_max_retries default_thread
+    duration fallback_retry_target fidelity for_each freeform goal goal_gate human.default_choice
+    label language loop_restart max_node_visits max_parallel max_retries max_tokens max_turns
+    max_visits model model_stylesheet on_failure output_retries output_schema project_memory prompt
+    question_type reasoning_effort retry_policy retry_target script selection shape
+    stack.child_dot_source stack.child_dotfile stack.child_workflow stall_timeout stdin_source
+    thread_id timeout weight xlabel
+    """.split()  # noqa: SIM905
+)
 
 
 def note_left_out(document: Document, notes: Notes) -> None:
@@ -35,3 +46,5 @@ def note_left_out(document: Document, notes: Notes) -> None:
                 note("The summary fidelities are not supported, so 'compact' is used.")
             elif key == "condition" and "failure_signature" in value.text:
                 note(_SIGNATURES)
+            elif key not in _KNOWN and (hint := misspelling(key, _KNOWN)):
+                note(f"The attribute {key!r} is unknown, and is ignored.{hint}")
