@@ -78,3 +78,39 @@ async def test_a_gate_pauses_a_stored_run():
         "freeform": False,
     }
     assert result["human.gate.label"] == "N) Not yet"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "yes"),
+    [
+        ("Notify everyone", "Cancel", "a"),
+        ("[N] Nope", "[Y] Yep", "b"),
+        ("Cancel", "Yes, ship", "b"),
+        ("No, stop", "Go on", "b"),
+    ],
+)
+async def test_no_never_means_yes(first, second, yes):
+    body = f"""g [shape=hexagon, question_type=confirmation] node [shape=insulator, duration=0s]
+        start -> g; g -> a [label="{first}"] g -> b [label="{second}"] {{a b}} -> exit"""
+    went = [(await answered(body, answer))[0] for answer in ("yes", "no")]
+    assert went == (["a", "b"] if yes == "a" else ["b", "a"])
+
+
+async def test_an_option_whose_condition_does_not_hold_leads_to_no_other():
+    body = (
+        GATE
+        + """g -> undo [condition="can_undo"] g -> back [condition="human.gate.selected=b"]
+                     {undo back} -> exit"""
+    )
+    went, _, asked = await answered(body, "undo", "b")
+    assert (went, asked[1]["text"]) == ("back", "'undo' cannot be chosen now. Ship?")
+
+
+@pytest.mark.real_clock
+@pytest.mark.parametrize("slips", [[""], ["a", "a", "a"]])
+async def test_a_gate_that_failed_asks_again_on_resume(slips):
+    graph, pending = flow(GATE), [*slips, "y"]
+    async with open_store("runs.db") as store:
+        options = {"store": store, "on_ask": lambda _: pending.pop(0)}
+        await failure_of(graph.execute({}, run_id="r", **options))
+        assert (await graph.resume("r", **options))["human.gate.selected"] == "Y"
