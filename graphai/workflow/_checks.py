@@ -10,7 +10,7 @@ from ._errors import Notes
 from ._outcome import OUTCOMES
 from ._spec import Stage, Workflow
 
-HELPERS = ("join", "enter", "leave")
+_HELPERS = ("join", "enter", "leave")
 
 
 def check_replaceable(
@@ -37,16 +37,16 @@ def check(workflow: Workflow, notes: Notes) -> None:
     for stage in workflow.stages.values():
         _check_edges(workflow, stage)
         owner, _, suffix = stage.id.rpartition(".")
-        if suffix in HELPERS and owner in workflow.stages:
+        if suffix in _HELPERS and owner in workflow.stages:
             raise stage.place.error(f"The id {stage.id!r} is reserved for {owner!r}. Rename it.")
         if stage.default_choice and stage.default_choice not in workflow.stages:
             raise stage.place.error(
                 f"human.default_choice must be a node's id, and {stage.default_choice!r} is not."
                 f"{suggestion(stage.default_choice, workflow.stages)}"
             )
-        if stage.goal_gate and not workflow.retry_target(stage):
-            text = f"The goal gate {stage.id!r} has no retry_target, so its failure fails the run."
-            notes.add(stage.place, text)
+        ask = stage.ask
+        if ask and ask.own_thread and "full" not in workflow.fidelities(stage):
+            notes.add(stage.place, 'thread_id does nothing without fidelity="full".')
         for edge in stage.edges:
             for word in edge.condition.outcomes if edge.condition else ():
                 if word not in OUTCOMES:

@@ -18,6 +18,7 @@ _CLAUSE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OF_FAILURE = {"failure_class", "failure_reason"}
 
 
 def lookup(context: Mapping[str, Any], key: str) -> Any:
@@ -27,6 +28,8 @@ def lookup(context: Mapping[str, Any], key: str) -> Any:
 def as_text(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
+    if not isinstance(value, int | float | list | tuple | dict):
+        return str(value)
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
 
 
@@ -37,7 +40,10 @@ class _Clause:
     op: str | None
     value: str
 
-    def test(self, found: Any) -> bool:
+    def holds(self, found: Any) -> bool:
+        return self._test(found) != self.negated
+
+    def _test(self, found: Any) -> bool:
         text = as_text(found)
         match self.op:
             case None:
@@ -47,7 +53,8 @@ class _Clause:
             case "!=":
                 return text != self.value
             case "contains":
-                return self.value in (map(as_text, found) if isinstance(found, list) else text)
+                array = isinstance(found, list | tuple | set)
+                return self.value in (map(as_text, found) if array else text)
             case "matches":
                 return re.search(self.value, text) is not None
         try:
@@ -72,18 +79,18 @@ class Condition:
             position, then = match.end(), match["then"]
             if then == "||":
                 self._any.append([])
-        self.keys = {each.key.removeprefix("context.") for group in self._any for each in group}
-        self.outcomes = [
-            each.value
-            for group in self._any
-            for each in group
-            if each.key == "outcome" and each.op in ("=", "==", "!=")
-        ]
+        clauses = [each for group in self._any for each in group]
+        self.keys = {each.key.removeprefix("context.") for each in clauses}
+        outcomes = [each for each in clauses if each.key.removeprefix("context.") == "outcome"]
+        self.outcomes = [each.value for each in outcomes if each.op in ("=", "==", "!=")]
+        self.tests_outcome = bool(outcomes or self.keys & _OF_FAILURE)
+        self.awaits_failure = bool(self.keys & _OF_FAILURE) or any(
+            each.holds("failed") and not each.holds("succeeded") for each in outcomes
+        )
 
     def holds(self, context: Mapping[str, Any]) -> bool:
         return any(
-            all(each.test(lookup(context, each.key)) != each.negated for each in group)
-            for group in self._any
+            all(each.holds(lookup(context, each.key)) for each in group) for group in self._any
         )
 
 

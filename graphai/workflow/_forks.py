@@ -8,7 +8,7 @@ from ..errors import suggestion
 from ._conditions import lookup
 from ._errors import WorkflowFailed, failure
 from ._outcome import Outcome, failed
-from ._scope import FRAMES, GATES, VISITS, Scope, public
+from ._scope import FRAMES, GATES, VISITS, Scope, kept, public
 from ._spec import Stage
 
 MAX_ITEMS = 1_000
@@ -35,9 +35,11 @@ def gathered(fork: Stage, arms: Sequence[ArmResult], scope: Scope) -> Outcome:
     """The fork's own outcome. Only visit counts and goal gates outlive an arm."""
     results, before, visits = [], scope.table(VISITS), scope.table(VISITS)
     gates: dict[str, str] = {}
+    heads = list(fork.heads)
     for arm in arms:
         written = _written(arm)
-        results.append(_result(fork, arm, written))
+        head = heads[0 if fork.for_each else arm.index]
+        results.append({"id": head} | _result(fork, arm, written))
         for name, count in written.get(VISITS, {}).items():
             visits[name] = max(count, visits.get(name, 0))
         for name, problem in written.get(GATES, {}).items():
@@ -71,16 +73,13 @@ def _written(arm: ArmResult) -> dict[str, Any]:
 
 
 def _result(fork: Stage, arm: ArmResult, written: dict[str, Any]) -> dict[str, Any]:
-    result: dict[str, Any] = {
-        "id": fork.targets[0 if fork.for_each else arm.index],
-        "index": arm.index,
-    }
+    result: dict[str, Any] = {"index": arm.index}
     if fork.for_each:
         names = map(arm.item.get, ("name", "label")) if isinstance(arm.item, dict) else ()
         labels = (name for name in names if name and isinstance(name, str))
         result["item_label"] = next(labels, str(arm.index))
     result["status"] = written["outcome"] if arm.status == "succeeded" else "failed"
-    result["context_updates"] = public(written)
+    result["context_updates"] = kept(written)
     if arm.error is not None:
         result["failure_reason"] = getattr(arm.error, "reason", reason_of(arm.error))
     return result

@@ -31,7 +31,7 @@ def lay_out(workflow: Workflow, notes: Notes) -> None:
     stages = workflow.stages
     for fork in stages.values():
         if fork.kind == "parallel":
-            _check_heads(workflow, fork)
+            _check_heads(workflow, fork, notes)
             fork.join = _join_of(workflow, fork)
             fork.arms = _arms_of(workflow, fork)
             _check_arms(workflow, fork, notes)
@@ -49,6 +49,23 @@ def lay_out(workflow: Workflow, notes: Notes) -> None:
         for target in [stage.join] if stage.join else stage.targets or [workflow.exit]:
             before[target].append(stage.id)
     workflow.distance = distances([workflow.exit], before.__getitem__)
+    for gate in workflow.gates:
+        _note_gate(workflow, gate, notes)
+
+
+def _note_gate(workflow: Workflow, gate: Stage, notes: Notes) -> None:
+    def onward(name: str) -> list[str]:
+        stage = workflow.stages[name]
+        return [] if stage is gate else stage.targets + stage.retry_targets + workflow.retry_targets
+
+    target = workflow.retry_target(gate)
+    if target and gate.id in distances([target], onward):
+        workflow.gate_retries[gate.id] = target
+    else:  # Going round without passing the gate would never end.
+        cause = (
+            f"retries at {target!r}, which never leads back" if target else "has no retry_target"
+        )
+        notes.add(gate.place, f"The goal gate {gate.id!r} {cause}, so its failure fails the run.")
 
 
 def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | None]:
@@ -62,8 +79,7 @@ def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | 
     if fork is not None:
         return list(dict.fromkeys(each if each in fork.arms else None for each in targets))
     if workflow.exit in targets:
-        gates = (each for each in workflow.stages.values() if each.goal_gate)
-        targets += filter(None, map(workflow.retry_target, gates))
+        targets += filter(None, map(workflow.retry_target, workflow.gates))
     return list(dict.fromkeys(targets))
 
 
@@ -81,7 +97,7 @@ def positions(workflow: Workflow) -> list[Position]:
                 )
             if stage.for_each and any(stages[each].for_each for each in forks):
                 raise stage.place.error(f"{name!r} is inside another for_each, which cannot nest.")
-            yield from ((head, (*forks, name)) for head in stage.targets)
+            yield from ((head, (*forks, name)) for head in stage.heads)
         if name != workflow.exit:
             ways = ways_on(workflow, stage, stages[forks[-1]] if forks else None)
             yield from ((way, forks) for way in ways if way is not None)
@@ -90,10 +106,13 @@ def positions(workflow: Workflow) -> list[Position]:
     return list(distances([start], onward))
 
 
-def _check_heads(workflow: Workflow, fork: Stage) -> None:
-    if fork.for_each and len(fork.edges) > 1:
-        raise fork.edges[1].place.error(f"{fork.id!r} has for_each, so it takes one edge out.")
-    for edge in fork.edges:
+def _check_heads(workflow: Workflow, fork: Stage, notes: Notes) -> None:
+    edges = list(fork.heads.values())
+    if fork.for_each and len(edges) > 1:
+        raise edges[1].place.error(f"{fork.id!r} has for_each, so it takes one edge out.")
+    for edge in edges:
+        if edge.condition:
+            notes.add(edge.place, f"The arm to {edge.target!r} runs whatever its condition says.")
         head = workflow.stages[edge.target]
         if head is fork or head.kind in ("exit", "parallel.fan_in"):
             raise edge.place.error(f"The arm from {fork.id!r} to {head.id!r} has no node to run.")
@@ -104,25 +123,34 @@ def _check_heads(workflow: Workflow, fork: Stage) -> None:
             )
 
 
-def _reach(workflow: Workflow, firsts: Iterable[str], stops: Collection[str]) -> dict[str, int]:
-    return distances(firsts, lambda name: () if name in stops else workflow.stages[name].targets)
-
-
 def _join_of(workflow: Workflow, fork: Stage) -> str:
-    """Where the arms first meet. Of several such nodes a join comes first, and the exit last."""
-    stages, heads = workflow.stages, fork.targets
-    if len(heads) == 1 and (join := _closing_join(workflow, fork)):
-        return join
-    reach = [_reach(workflow, [head], {fork.id}) for head in heads]
-    common = set(stages).intersection(*reach) - {fork.id, *heads}
-    if not common:
+    joins = _closing_joins(workflow, fork)
+    if len(fork.heads) == 1 and joins:  # A lone arm meets no other.
+        return joins[0]
+    # Not past a join at first, where an edge back into the arms would make them seem to meet there.
+    if (join := _meeting(workflow, fork, set(joins))) not in joins:
+        join = _meeting(workflow, fork, ())
+    if not join:
         raise fork.place.error(
-            f"The arms of {fork.id!r} never meet. Lead {listing(heads)} to one node with "
+            f"The arms of {fork.id!r} never meet. Lead {listing(fork.heads)} to one node with "
             "shape=tripleoctagon."
         )
-    first = common.intersection(_reach(workflow, heads, {fork.id, *common}))
+    return join
+
+
+def _meeting(workflow: Workflow, fork: Stage, stops: Collection[str]) -> str | None:
+    """Where the arms first meet. Of several such nodes a join comes first, and the exit last."""
+    stages = workflow.stages
+    common: set[str] = set()
+
+    def onward(name: str) -> list[str]:
+        return [] if name == fork.id or name in stops or name in common else stages[name].targets
+
+    reach = [distances([head], onward) for head in fork.heads]
+    common = set(reach[0]).intersection(*reach) - {fork.id, *fork.heads}
     return min(
-        first,
+        common.intersection(distances(fork.heads, onward)),
+        default=None,
         key=lambda name: (
             stages[name].kind != "parallel.fan_in",
             name == workflow.exit,
@@ -132,8 +160,8 @@ def _join_of(workflow: Workflow, fork: Stage) -> str:
     )
 
 
-def _closing_join(workflow: Workflow, fork: Stage) -> str | None:
-    """A lone arm meets no other, so it runs to the first join that no later fork has taken."""
+def _closing_joins(workflow: Workflow, fork: Stage) -> list[str]:
+    """The joins that the arms lead to and that no fork in them has taken, nearest first."""
     stages = workflow.stages
 
     def onward(place: tuple[str, int]) -> list[tuple[str, int]]:
@@ -142,10 +170,8 @@ def _closing_join(workflow: Workflow, fork: Stage) -> str | None:
         going = stage is not fork and 0 <= depth <= MAX_FORK_DEPTH
         return [(target, depth) for target in stage.targets if going]
 
-    places = distances([(fork.targets[0], 0)], onward)
-    return next(
-        (n for n, depth in places if not depth and stages[n].kind == "parallel.fan_in"), None
-    )
+    places = distances([(head, 0) for head in fork.heads], onward)
+    return [n for n, depth in places if not depth and stages[n].kind == "parallel.fan_in"]
 
 
 def _arms_of(workflow: Workflow, fork: Stage) -> set[str]:
@@ -159,7 +185,7 @@ def _arms_of(workflow: Workflow, fork: Stage) -> set[str]:
             before[target].append(name)
         return targets
 
-    distances(fork.targets, onward)
+    distances(fork.heads, onward)
     return set(distances([fork.join], before.__getitem__)) - stops
 
 

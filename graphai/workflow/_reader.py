@@ -158,14 +158,6 @@ class Reader:
         prompt = self.templates.render(own.first("prompt", "label"), files=bool(own.text("prompt")))
         fidelity = graph.choice("default_fidelity", _FIDELITIES, "compact")
         fidelity = own.choice("fidelity", _FIDELITIES, fidelity)
-        into = (edge for edge in self.document.edges if edge.target == node.id)
-        if own.text("thread_id") and "full" not in (
-            fidelity,
-            *(edge.attributes.text("fidelity") for edge in into),
-        ):
-            self.notes.add(
-                own["thread_id"].place, 'thread_id does nothing without fidelity="full".'
-            )
         threads = own.text("thread_id"), graph.text("default_thread"), *node.classes
         return Ask(
             prompt=prompt or node.id,
@@ -174,6 +166,7 @@ class Reader:
             max_tokens=own.count("max_tokens", least=1),
             fidelity=fidelity,
             thread=next(filter(None, threads), ""),
+            own_thread=bool(own.text("thread_id")),
             repairs=own.count("output_retries", 2),
             max_turns=own.count("max_turns", 100, least=1),
             project_memory=own.flag("project_memory", True),

@@ -10,7 +10,6 @@ from ._outcome import TRANSIENT, Outcome
 from ._scope import CLEARED, EDGE, GATES, HISTORY, UNHANDLED, VISITS, Scope, public
 from ._spec import Edge, Stage, Workflow
 
-_ABOUT_FAILURE = {"outcome", "failure_class", "failure_reason"}
 _HISTORY_LENGTH = 50
 
 
@@ -103,7 +102,7 @@ class Conclusion:
         return bool(edge.condition) or (self.outcome.failure_class == TRANSIENT and decides)
 
     def _tests_failure(self) -> bool:
-        return any(e.condition and e.condition.keys & _ABOUT_FAILURE for e in self.stage.edges)
+        return any(each.tests_outcome for each in self.stage.conditions)
 
     def _note_failure(self) -> None:
         stage, outcome, before = self.stage, self.outcome, self.scope.table(UNHANDLED)
@@ -148,7 +147,7 @@ class Conclusion:
         if target != workflow.exit:
             return target
         unmet = _unmet(self.context)
-        if unmet and (retry := workflow.retry_target(workflow.stages[unmet[0]])):
+        if unmet and (retry := workflow.gate_retries.get(unmet[0])):
             return retry
         if self.outcome.failed and stage.id in (*unmet, *self.context[UNHANDLED]):
             raise self._failure()
@@ -156,6 +155,7 @@ class Conclusion:
 
     def _failure(self) -> WorkflowFailed:
         error = self._failure_of(self.stage.id, self.outcome.reason)
+        error.no_server, error.failure_class = self.outcome.no_server, self.outcome.failure_class
         error.__cause__ = self.outcome.cause
         return error
 

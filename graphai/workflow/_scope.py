@@ -21,6 +21,7 @@ UNHANDLED = "internal.unhandled"
 HISTORY = "internal.history"
 EDGE = "internal.edge"
 """The fidelity and thread of the edge just taken."""
+CHILD_FAILURE = "internal.child_failure"
 CLEARED = "internal.cleared"
 """A value cannot be deleted, so a restart sets keys to None and lists them here."""
 
@@ -63,12 +64,22 @@ class Scope:
             updates = {key: ArmOnly(value) for key, value in public(updates).items()} | {
                 "outcome": updates["outcome"]  # Harmless: whatever pops the frame writes its own.
             }
-        output = {f"context.{k}" if k in _RESERVED else k: v for k, v in updates.items()}
+        output = as_values(updates)
         if opening is not None:
             frames.append(opening)
-        if frames != self.context.get(FRAMES, []):
+        if frames or self.context.get(FRAMES):
             output[FRAMES] = frames
         return output
+
+
+def as_values(context: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"context.{k}" if k in _RESERVED else k: v for k, v in context.items()}
+
+
+def kept(updates: Mapping[str, Any]) -> dict[str, Any]:
+    """What nodes wrote to a frame, without what a restart has cleared since."""
+    cleared = set(updates.get(CLEARED, ()))
+    return {k: v for k, v in public(updates).items() if v is not None or k not in cleared}
 
 
 def public(context: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,5 +87,6 @@ def public(context: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in context.items()
-        if key not in ENGINE and not key.startswith(("internal.", "graph."))
+        if (name := key.removeprefix("context.")) not in ENGINE
+        and not name.startswith(("internal.", "graph."))
     }

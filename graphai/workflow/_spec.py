@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ class Ask:
     max_tokens: int
     fidelity: str
     thread: str
+    own_thread: bool
     repairs: int
     max_turns: int
     project_memory: bool
@@ -94,6 +96,19 @@ class Stage:
     child: "Workflow | None" = None
     python: Node[Any] | None = None
 
+    @cached_property
+    def heads(self) -> dict[str, Edge]:
+        """A fork's edges to the first nodes of its arms. An edge for its failure is not one."""
+        found: dict[str, Edge] = {}
+        for edge in self.edges:
+            if not (edge.condition and edge.condition.awaits_failure):
+                found.setdefault(edge.target, edge)
+        return found
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [edge.condition for edge in self.edges if edge.condition]
+
     @property
     def targets(self) -> list[str]:
         """Where it may lead when it does not fail."""
@@ -114,6 +129,23 @@ class Workflow:
     reached: list[str] = field(default_factory=list)
     distance: Mapping[str, int] = field(default_factory=dict)
     """From each node to the exit."""
+    gate_retries: dict[str, str] = field(default_factory=dict)
+    """Where each goal gate sends a run that reaches the exit with it unmet."""
+
+    @cached_property
+    def gates(self) -> list[Stage]:
+        return [stage for stage in self.stages.values() if stage.goal_gate]
+
+    @cached_property
+    def _edge_fidelities(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {name: set() for name in self.stages}
+        for edge in (edge for stage in self.stages.values() for edge in stage.edges):
+            found[edge.target].add(edge.fidelity)
+        return found
+
+    def fidelities(self, stage: Stage) -> set[str]:
+        """Those that a model node may have, by whichever edge it is reached."""
+        return {stage.ask.fidelity if stage.ask else "", *self._edge_fidelities[stage.id]} - {""}
 
     def retry_target(self, stage: Stage) -> str | None:
         return next(iter(stage.retry_targets + self.retry_targets), None)

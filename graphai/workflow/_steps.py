@@ -6,14 +6,13 @@ from typing import Any
 
 from .. import ArmResult, Context
 from . import _forks, _routing
+from ._errors import WorkflowFailed
 from ._outcome import TRANSIENT, Outcome, failed
 from ._preflight import check_ready
-from ._scope import FRAMES, GATES, ITEMS, UNHANDLED, VISITS, Scope, public
+from ._scope import CHILD_FAILURE, FRAMES, GATES, ITEMS, UNHANDLED, VISITS, Scope, kept
 from ._spec import Stage, Workflow
 from ._visit import Visit
 from ._work import attempt
-
-_CHILD_FAILURE = "internal.child_failure"
 
 
 def entry_of(stage: Stage) -> str:
@@ -43,10 +42,12 @@ class Steps:
         return scope.output({"outcome": "succeeded", "current_node": self.stage.id})
 
     async def work(self, /, ctx: Context, **values: Any) -> Any:
-        return await self.work_with_state(ctx, None, **values)
+        return await self._work(Scope(values), ctx, None)
 
     async def work_with_state(self, /, ctx: Context, state: Any, **values: Any) -> Any:
-        scope = Scope(values)
+        return await self._work(Scope(values), ctx, state)
+
+    async def _work(self, scope: Scope, ctx: Context, state: Any) -> Any:
         counted = self._enter(scope)
         outcome = await attempt(Visit(self.workflow, self.stage, scope, ctx, state))
         return self._finish(scope, outcome, counted)
@@ -58,7 +59,7 @@ class Steps:
         updates = self._enter(scope) | {"outcome": "succeeded", "current_node": stage.id}
         frame: dict[str, Any] = {"fork": stage.id, "updates": {UNHANDLED: {}}}
         if not stage.for_each:
-            heads = [entry_of(workflow.stages[name]) for name in stage.targets]
+            heads = [entry_of(workflow.stages[name]) for name in stage.heads]
             return scope.output(updates, frame) | {"choices": heads}
         items, frame["problem"] = _forks.items_of(stage, scope, workflow.settings.dry_run)
         if frame["problem"]:
@@ -82,21 +83,26 @@ class Steps:
         scope = Scope(values)
         updates = self._enter(scope) | {"outcome": "succeeded"}
         frame = {"fork": "", "updates": {VISITS: {}, GATES: {}, UNHANDLED: {}}}
-        return scope.output(updates, frame) | {_CHILD_FAILURE: None}
+        return scope.output(updates, frame) | {CHILD_FAILURE: None}
 
     async def child_failed(self, error: Exception) -> Any:
+        workflow, stage = self.workflow, self.stage
         kind = TRANSIENT if isinstance(error, TimeoutError) else "deterministic"
-        return {"outcome": "failed", _CHILD_FAILURE: [_forks.reason_of(error), kind]}
+        if isinstance(error, WorkflowFailed):
+            kind = error.failure_class or kind
+            diamond = any(workflow.stages[name].kind == "conditional" for name in stage.targets)
+            decides = stage.conditions or diamond or workflow.retry_target(stage)
+            if error.no_server and not decides and stage.on_failure != "succeed":
+                raise error
+        return {"outcome": "failed", CHILD_FAILURE: [_forks.reason_of(error), kind]}
 
     async def leave(self, /, **values: Any) -> Any:
         *frames, frame = values[FRAMES]
-        if problem := values[_CHILD_FAILURE]:
+        if problem := values[CHILD_FAILURE]:
             outcome = failed(*problem)
         else:
-            written = public(frame["updates"]).items()
-            kept = {k: v for k, v in written if not k.startswith(("thread.", "current"))}
-            outcome = Outcome(updates=kept)
-        return self._finish(Scope(values, frames), outcome, {}) | {_CHILD_FAILURE: None}
+            outcome = Outcome(updates=kept(frame["updates"]))
+        return self._finish(Scope(values, frames), outcome, {}) | {CHILD_FAILURE: None}
 
     def _enter(self, scope: Scope) -> dict[str, Any]:
         return _routing.enter(self.workflow, self.stage, scope)

@@ -15,7 +15,7 @@ _SPECIFICITY = {"*": 0, ".": 2, "#": 3}  # A shape's is 1.
 
 class Stylesheet:
     def __init__(self, source: Text, notes: Notes) -> None:
-        self._rules: list[tuple[str, Attributes]] = []
+        self._rules: dict[str, list[tuple[int, int, Attributes]]] = {}
         text, position = source.text.strip(), 0
         while position < len(text):
             if not (match := _RULE.match(text, position)):
@@ -23,16 +23,19 @@ class Stylesheet:
                     f"Cannot read the stylesheet at {text[position : position + 40]!r}. Write "
                     "rules such as '.class { model: name; }', with no comments."
                 )
-            self._rules.append((match[1], _declarations(match[2], source, notes)))
+            rule = (
+                _SPECIFICITY.get(match[1][0], 1),
+                position,
+                _declarations(match[2], source, notes),
+            )
+            self._rules.setdefault(match[1], []).append(rule)
             position = match.end()
-        self._rules.sort(key=lambda rule: _SPECIFICITY.get(rule[0][0], 1))
 
     def apply(self, node: DotNode) -> None:
         selectors = {"*", node.shape, f"#{node.id}", *(f".{each}" for each in node.classes)}
         styled = Attributes()
-        for selector, properties in self._rules:
-            if selector in selectors:
-                styled.update(properties)
+        for *_, properties in sorted(r for each in selectors for r in self._rules.get(each, ())):
+            styled.update(properties)
         node.attributes = Attributes(styled | node.attributes)
 
 

@@ -131,7 +131,7 @@ class Templates:
             tree = sandbox.parse(text.text, name=None if text is source else text.place.file)
             if None in meta.find_referenced_templates(tree):
                 raise text.place.error("An include needs a literal path, in quotes.")
-            if "vars" in meta.find_undeclared_variables(tree):
+            if "vars" in text.text and "vars" in meta.find_undeclared_variables(tree):
                 self.note_vars(text.place)
             return text.text
 

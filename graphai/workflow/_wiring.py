@@ -2,14 +2,17 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
+from .._signature import annotation
 from ._errors import WorkflowFailed
 from ._forks import all_failed
 from ._layout import positions, ways_on
-from ._scope import ITEM, ITEMS
+from ._needs import needs, taking
+from ._scope import FRAMES, HISTORY, ITEM, ITEMS, VISITS, as_values
 from ._spec import Stage, Workflow
 from ._steps import Steps, entry_of
 from ._work import retry_of
@@ -19,12 +22,14 @@ class WorkflowGraph(Graph):
     """A graph like any other, which remembers its file for `preflight`."""
 
     def __init__(self, workflow: Workflow) -> None:
+        stages = workflow.stages.values()
         super().__init__(
             max_steps=sys.maxsize,  # A file has visit limits instead.
             on_conflict="last",  # Arms differ only in keys that their join replaces.
-            types=[WorkflowFailed],
-            # Every arm takes every key, and would copy the whole list that it is one item of.
-            shared=[key for stage in workflow.stages.values() for key in _list_keys(stage)],
+            types=[WorkflowFailed, *(hint for stage in stages for hint in _hints(stage))],
+            # No step changes a value in place, and each arm would copy these long ones.
+            shared=[FRAMES, HISTORY, ITEMS, VISITS, "parallel.results"]
+            + [key for stage in stages for key in _list_keys(stage)],
         )
         self.workflow = workflow
         ways = _ways(workflow)
@@ -32,11 +37,20 @@ class WorkflowGraph(Graph):
             _add_stage(self, workflow.stages[name], ways[name])
         _connect(self, ways)
 
-    async def execute(self, *args: Any, **options: Any) -> Result:
+    async def execute(self, input: Any, *args: Any, **options: Any) -> Result:
+        if isinstance(input, Mapping):  # It may be another run's result, with that run's counts.
+            input = as_values({k: v for k, v in input.items() if not k.startswith("internal.")})
         try:
-            return await super().execute(*args, **options)
+            return await super().execute(input, *args, **options)
         except AllArmsFailedError as error:
             raise all_failed(error) from error
+
+
+def _hints(stage: Stage) -> list[Any]:
+    if (python := stage.python) is None:
+        return []
+    parameters = *python.signature.parameters.values(), python.signature.returns
+    return [annotation(python.fn, each) for each in parameters]
 
 
 def _list_keys(stage: Stage) -> list[str]:
@@ -58,31 +72,31 @@ def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
     workflow, name = graph.workflow, stage.id
     steps = Steps(workflow, stage, chooses=len(ways) > 1)
     last: Callable[..., Any] = router if steps.chooses else node
+    lean = partial(taking, needs(workflow, stage))
     if name == workflow.start:
-        graph.add_node(last(steps.start, name=name, start=True))
+        graph.add_node(last(lean(steps.start), name=name, start=True))
     elif name == workflow.exit:
-        graph.add_node(node(steps.exit, name=name, end=True))
+        graph.add_node(node(lean(steps.exit), name=name, end=True))
     elif stage.join:
         graph.add_node(
             node(steps.fork, name=name)
             if stage.for_each
-            else router(steps.fork, name=name, **_fork_options(workflow, stage))
+            else router(lean(steps.fork), name=name, **_fork_options(workflow, stage))
         )
-        graph.add_node(last(steps.join, name=f"{name}.join"))
+        graph.add_node(last(lean(steps.join), name=f"{name}.join"))
     elif stage.child:
         child = _child(workflow, stage, steps, ways)
-        graph.add_edge(node(steps.enter, name=entry_of(stage)), child)
-        graph.add_edge(child, last(steps.leave, name=f"{name}.leave"))
+        graph.add_edge(node(lean(steps.enter), name=entry_of(stage)), child)
+        graph.add_edge(child, last(lean(steps.leave), name=f"{name}.leave"))
     else:
         stateful = stage.python is not None and "state" in stage.python.signature.parameters
         work = steps.work_with_state if stateful else steps.work
-        graph.add_node(last(work, name=name, retry=retry_of(stage.backoff)))
+        graph.add_node(last(lean(work), name=name, retry=retry_of(stage.backoff)))
 
 
 def _fork_options(workflow: Workflow, fork: Stage) -> dict[str, Any]:
     # Where nothing can follow the failure of every arm, the fork raises, so a resume retries them.
-    conditional = any(edge.condition for edge in fork.edges)
-    goes_on = conditional or workflow.retry_target(fork) or fork.on_failure == "succeed"
+    goes_on = fork.conditions or workflow.retry_target(fork) or fork.on_failure == "succeed"
     return {"max_parallel": fork.max_parallel, "on_error": "settle" if goes_on else "collect"}
 
 
@@ -90,9 +104,8 @@ def _child(workflow: Workflow, stage: Stage, steps: Steps, ways: list[str]) -> N
     assert stage.child is not None
     backoff = stage.backoff
     # Where a failure can only end the run, it is left to rise, so a resume retries its cause.
-    onward = set(ways) - {workflow.exit} or any(edge.condition for edge in stage.edges)
-    if stage.on_failure == "exit" and not workflow.retry_target(stage):
-        onward = any(edge.condition for edge in stage.edges)
+    stops = stage.on_failure == "exit" and not workflow.retry_target(stage)
+    onward = stage.conditions or (not stops and set(ways) - {workflow.exit})
     caught = onward or stage.timeout or stage.on_failure == "succeed"
     return WorkflowGraph(stage.child).as_node(
         stage.id,
@@ -113,7 +126,7 @@ def _connect(graph: WorkflowGraph, ways: dict[str, list[str]]) -> None:
             else:
                 graph.add_edge(last, way)
     for fork in filter(lambda stage: stage.join, stages):
-        for head in (entry_of(graph.workflow.stages[name]) for name in fork.targets):
+        for head in (entry_of(graph.workflow.stages[name]) for name in fork.heads):
             if fork.for_each:
                 graph.add_map(fork.id, head, ITEMS, ITEM, **_fork_options(graph.workflow, fork))
             else:

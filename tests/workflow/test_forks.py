@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import anyio
 import pytest
 
@@ -204,3 +207,50 @@ class TestResuming:
             (tmp_path / "ready").touch()
             result = await graph.resume("r", store=store, on_event=(trail := Trail()))
         assert (result["outcome"], "a" in trail, "first" in trail) == ("succeeded", True, False)
+
+
+@pytest.mark.parametrize("each", ["", "f [for_each=items]"])
+async def test_a_forks_edge_for_failure_is_no_arm(each):
+    body = f"""{SHAPES} {each} start -> f -> a -> j -> exit
+               f -> rescue [condition="outcome=failed"] rescue -> exit"""
+    assert await route(body, {"items": [1]}, a=says()) == "f a j"
+    assert await route(body, {"items": [1]}, a=says(FAIL)) == "f a rescue"
+
+
+@pytest.mark.real_clock
+async def test_a_child_merges_every_key_and_its_restart_erases_none():
+    Path("print.json").write_text('{"context_updates": {"current_branch": "main"}}')
+    child = """a [shape=diamond] b [script="cat print.json", output_schema=routing]
+               start -> a; a -> b [loop_restart=true] b -> exit"""
+    write(child, "child.fabro")
+    result = await flow(CHILD + "start -> c -> exit").execute({"mine": 1})
+    assert (result["mine"], result["current_branch"]) == (1, "main")
+
+
+async def test_an_arm_may_loop_over_values_that_cannot_be_compared():
+    class Array:
+        def __eq__(self, other):
+            raise ValueError("ambiguous")
+
+    async def a():
+        return {"array": Array()}
+
+    body = f"""{SHAPES} start -> f -> a -> a; j -> exit
+               a -> j [condition="internal.node_visit_count=3"]"""
+    assert await route(body, a=a) == "f a a a j"
+
+
+@pytest.mark.real_clock
+async def test_an_item_takes_only_the_values_that_it_reads():
+    graph = flow(EACH, nodes={"work": lambda item, small: {"sum": item + small}})
+    async with open_store("runs.db") as store:
+        await graph.execute({"items": [1], "small": 2, "large": []}, store=store, run_id="r")
+        [record] = [each for each in await store.history("r") if each.node == "work"]
+    took = json.loads(record.body)["took"]
+    assert {"items", "small", "large"}.intersection(took) == {"small"}
+
+
+async def test_an_edge_from_past_the_join_back_into_an_arm_does_not_move_the_join():
+    body = f"""{SHAPES} start -> f -> {{a b}} a -> a2 -> j; b -> b2 -> j -> exit
+               j -> {{a2 b2}} [condition="never"]"""
+    assert sorted((await route(body)).split()) == ["a", "a2", "b", "b2", "f", "j"]
