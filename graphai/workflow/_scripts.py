@@ -15,8 +15,18 @@ from ._files import Text
 from ._templates import Templates, no_input
 
 _SLOT = re.compile(r"\{\{\s*(?:goal|(inputs|vars)\.([\w-]+))\s*\}\}")
+_OTHER_FORM = re.compile(r"\{\{-?\s*(?:goal|inputs|vars)\b.{0,40}")
+_REFERENCES = {'"': "${%s}", "'": "'\"${%s}\"'", "$'": "'\"${%s}\"$'"}
+_MAX_VALUE = 131_000  # Linux takes no longer variable.
 _HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)([A-Za-z_][\w-]*)")
 _ARITHMETIC = re.compile(r"\(\(|\$\[|\blet\s|\[\[.*\s-(?:eq|ne|lt|le|gt|ge)\s")
+# Bash evaluates a variable's text in these places too, wherever in the script it was set.
+_EVALUATES = re.compile(
+    _ARITHMETIC.pattern
+    + r"|\$\{[\w@*]+(?:\[(?![@*]\])|(?:\[.\])?:(?![-=+?]))|\]\+?="
+    + r"|\b(?:declare|local|typeset)\s+-\w*i"
+)
+_SUBSCRIPT = re.compile(r"(?>.*?\w\[).*[$`]", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -26,17 +36,34 @@ class Script:
 
 
 def script_of(source: Text, language: str, templates: Templates) -> Script:
+    if other := _OTHER_FORM.search(_SLOT.sub("", source.text)):
+        raise source.place.error(
+            f"Cannot fill {other[0]!r}. A script takes {{{{ goal }}}} and {{{{ inputs.NAME }}}}, "
+            "with no filters or expressions."
+        )
     slots = list(_SLOT.finditer(source.text))
     values = {f"GRAPHAI_VALUE_{n}": _value(each, source, templates) for n, each in enumerate(slots)}
     if language == "python":
         env = {name: json.dumps(value, default=str) for name, value in values.items()}
-        return Script(["python3", "-c", _python(source, list(values))], env)
-    env = {name: as_text(value) for name, value in values.items()}
-    named = iter(env.items())
-    text = _SLOT.sub(lambda slot: _reference(source, slot, *next(named)), source.text)
-    if re.search(r"\$\{?goal\b", text):
-        env["goal"] = templates.goal or ""
-    return Script(["bash", "-c", text], env)
+        argv = ["python3", "-c", _python(source, list(values))]
+    else:
+        env = {name: as_text(value) for name, value in values.items()}
+        argv = ["bash", "-c", _shell(source, env)]
+        if re.search(r"\$\{?goal\b", source.text):
+            env["goal"] = templates.goal or ""
+    evaluates = language == "shell" and _EVALUATES.search(source.text)
+    for name, value in zip([*(each[0] for each in slots), "$goal"], env.values(), strict=False):
+        if "\0" in value or len(value.encode(errors="replace")) > _MAX_VALUE:
+            raise source.place.error(
+                f"{name} holds a NUL or over {_MAX_VALUE:,} bytes, which a script's environment "
+                "cannot. Put it in the context, and pipe it in with stdin_source."
+            )
+        if evaluates and _SUBSCRIPT.match(value):
+            raise source.place.error(
+                f"{name} holds text such as a[$(...)], which this script's arithmetic would run. "
+                "Give the arithmetic a node of its own, or use language=python."
+            )
+    return Script(argv, env)
 
 
 def _value(slot: re.Match[str], source: Text, templates: Templates) -> Any:
@@ -64,22 +91,36 @@ def _python(source: Text, names: list[str]) -> str:
     return filled("__import__('json').loads(__import__('os').environ['{}'])")
 
 
-def _reference(source: Text, slot: re.Match[str], name: str, value: str) -> str:
-    text = source.text
-    line = text[: slot.start()].rpartition("\n")[2] + text[slot.start() :].partition("\n")[0]
-    if re.fullmatch(r"-?[0-9]+", value):
-        return value
-    if _ARITHMETIC.search(line):  # Bash evaluates a variable's text there.
-        raise source.place.error(
-            f"{slot[0]} is on a line with shell arithmetic, so it must be a whole number."
+def _shell(source: Text, env: dict[str, str]) -> str:
+    text, position = source.text, 0
+    parts: list[str] = []
+    for slot, (name, value) in zip(_SLOT.finditer(text), env.items(), strict=True):
+        before, after, part = (
+            text[: slot.start()],
+            text[slot.end() :],
+            text[position : slot.start()],
         )
-    quoting = _quoting(text[: slot.start()])
-    if quoting == "verbatim":
-        raise source.place.error(
-            f"{slot[0]} is in a quoted here-document, where nothing expands. Pass it as an "
-            "argument, or take the quotes off the delimiter."
-        )
-    return {'"': "${%s}", "'": "'\"${%s}\"'"}.get(quoting, '"${%s}"') % name
+        quoting, number = _quoting(before), re.fullmatch(r"-?[0-9]+", value)
+        if not number and _ARITHMETIC.search(before.rpartition("\n")[2] + after.partition("\n")[0]):
+            raise source.place.error(
+                f"{slot[0]} is on a line with shell arithmetic, so it must be a whole number."
+            )
+        if not number and quoting == "verbatim":
+            raise source.place.error(
+                f"{slot[0]} is in a quoted here-document, where nothing expands. Pass it as an "
+                "argument, or take the quotes off the delimiter."
+            )
+        if quoting not in ("'", "verbatim"):  # A lone $ or \ would run into the reference.
+            part = re.sub(r"\\.|\$\$|([$\\])\Z", lambda m: "\\" * bool(m[1]) + m[0], part)
+        if not number:
+            reference = _REFERENCES.get(quoting, '"${%s}"') % name
+        elif quoting in ("'", "$'", "verbatim") or ".." in (before[-2:], after[:2]):
+            reference = value
+        else:  # Pasted, it could become a part of `2>` or `$a2`.
+            reference = f"${{{name}}}"
+        parts += part, reference
+        position = slot.end()
+    return "".join(parts) + text[position:]
 
 
 def _quoting(before: str) -> str:
@@ -87,12 +128,14 @@ def _quoting(before: str) -> str:
     opened, position, heredoc = [""], 0, None
     while position < len(before):
         char, inside = before[position], opened[-1]
-        if char == inside and char != "(":
+        if char == inside[-1:] and char != "(":
             opened.pop()
         elif inside == "'":
             pass
         elif char == "\\":
             position += 1
+        elif inside == "$'":
+            pass
         elif char == "`":
             opened.append(char)
         elif before.startswith("$(", position):
@@ -100,6 +143,9 @@ def _quoting(before: str) -> str:
             position += 1
         elif inside == '"':
             pass
+        elif before.startswith("$'", position):
+            opened.append("$'")
+            position += 1
         elif char in "'\"(":
             opened.append(char)
         elif char == ")" and inside == "(":
