@@ -1,6 +1,7 @@
 """The files that an agent may reach: those whose real path is in the working directory."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,13 +12,22 @@ MAX_RESULT = 30_000
 _MAX_LINES = 500
 _MAX_SEARCHED_BYTES = 2_000_000
 _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
+# Git also runs what its hooks and config say, so writing there would amount to a shell.
+_SECRET = re.compile(
+    r"\.(git|git-credentials|ssh|aws|envrc|netrc|npmrc|pypirc)|.*\.(env|pem)"
+    r"|\.env\.(?!.*(example|sample|template)$).*",
+    re.IGNORECASE,
+)
 
 
 class Workspace:
-    """A model reads the docstrings of the public methods."""
+    """A model reads the docstrings of the methods that are its tools."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
+
+    def text(self, path: str) -> str:
+        return self._file(path).read_text(encoding="utf-8-sig", errors="replace")
 
     def read_file(self, path: str, first_line: int = 1) -> str:
         """Read a text file in the working directory, up to 500 lines from first_line."""
@@ -46,13 +56,14 @@ class Workspace:
         """Create or replace a text file in the working directory."""
         target = self._writable(path)
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(content.encode())
+        target.write_bytes(content.encode(errors="surrogateescape"))
         return f"Wrote {path}."
 
     def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace the one occurrence of old with new in a text file."""
-        content = self._writable(path).read_bytes().decode()
-        if "\r\n" in content and "\r" not in old:  # read_file shows plain newlines.
+        content = self._writable(path).read_bytes().decode(errors="surrogateescape")
+        # read_file shows plain newlines.
+        if "\r\n" in content and "\r" not in old and old.replace("\n", "\r\n") in content:
             old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
         if (count := content.count(old)) != 1:
             raise ToolError(f"old must occur once in {path}, but occurs {count} times.")
@@ -66,6 +77,8 @@ class Workspace:
         real = Path(os.path.realpath(os.path.realpath(self._root / path)))
         if not real.is_relative_to(self._root) or Path(os.path.realpath(real)) != real:
             raise ToolError(f"{path} is outside the working directory.")
+        if any(map(_SECRET.fullmatch, real.relative_to(self._root).parts)):
+            raise ToolError(f"{path} may hold secrets, so it is out of reach.")
         return real
 
     def _file(self, path: str) -> Path:
@@ -75,22 +88,17 @@ class Workspace:
 
     def _writable(self, path: str) -> Path:
         real = self._inside(path)
-        # Git runs what its hooks and config say, so writing there would amount to a shell.
-        if ".git" in (part.lower() for part in real.relative_to(self._root).parts):
-            raise ToolError(f"{path} is inside .git, which cannot be written.")
         return self._file(path) if real.exists() else real
 
     def _matches(self, text: str, top: Path) -> Iterator[str]:
         for file in self._walk(top):
             try:
-                if not (self._holds(file) and file.is_file()):
-                    continue
-                if file.stat().st_size > _MAX_SEARCHED_BYTES:
-                    continue
-                lines = file.read_text(encoding="utf-8-sig").split("\n")
-            except (OSError, UnicodeDecodeError):
+                content = self.text(str(file)) if file.stat().st_size <= _MAX_SEARCHED_BYTES else ""
+            except (OSError, ToolError):
                 continue
-            for number, line in enumerate(lines, 1):
+            if "\0" in content or text not in content.casefold():
+                continue
+            for number, line in enumerate(content.split("\n"), 1):
                 if text in line.casefold():
                     yield f"{file.relative_to(self._root)}:{number}: {line[:200]}"
 
