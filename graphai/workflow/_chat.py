@@ -21,7 +21,10 @@ WAITS: tuple[float, ...] = (1, 2, 4)
 
 Message = dict[str, Any]
 
-_TOO_LONG = re.compile(r"context.(size|length|window)|prompt is too long", re.IGNORECASE)
+_TOO_LONG = re.compile(
+    r"context.(size|length|window|limit)|prompt is too long|input (token count|length)",
+    re.IGNORECASE,
+)
 
 
 class ModelFailure(Exception):
@@ -40,10 +43,16 @@ def _host() -> str:
     return ""
 
 
+def _key() -> str:
+    return os.environ.get("OPENAI_API_KEY", "").strip()
+
+
 def server_problem() -> str | None:
     if not _host():
         return "OPENAI_BASE_URL is not a URL. Set it to one such as http://127.0.0.1:8080/v1."
-    if os.environ.get("OPENAI_API_KEY") or _host() in ("127.0.0.1", "::1", "localhost"):
+    if not (_key().isascii() and _key().isprintable()):
+        return "OPENAI_API_KEY holds a character that no key has. Copy it again."
+    if _key() or _host() in ("127.0.0.1", "::1", "localhost"):
         return None
     return (
         "This workflow asks a model, but OPENAI_API_KEY is not set. Set it, or point "
@@ -58,7 +67,7 @@ def open_client() -> "AsyncOpenAI":
     if problem := server_problem():
         raise ModelFailure(failed(problem, no_server=True))
     return AsyncOpenAI(
-        api_key=os.environ.get("OPENAI_API_KEY") or "none",
+        api_key=_key() or "none",
         base_url=os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1",
         max_retries=0,
         timeout=None,
@@ -67,7 +76,7 @@ def open_client() -> "AsyncOpenAI":
 
 def token_limit(count: int) -> dict[str, int]:
     # OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
-    hosted = _host().endswith((".openai.com", ".openai.azure.com"))
+    hosted = _host().endswith((".openai.com", ".azure.com"))
     return {"max_completion_tokens" if hosted else "max_tokens": count} if count else {}
 
 
@@ -80,6 +89,8 @@ async def complete(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit)
         visit.heard()
         try:
             return await _stream(client, request, visit)
+        except ModelFailure:
+            raise
         except Exception as error:
             problem = _explained(error, request["model"])
             if not problem.outcome.retryable or (wait := next(waits, None)) is None:
@@ -91,46 +102,75 @@ async def complete(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit)
 
 async def _stream(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit) -> Message:
     text: list[str] = []
-    calls: dict[Any, dict[str, Any]] = {}
-    finished = False
+    calls, finish, refused = _Calls(), "", False
     async with await client.chat.completions.create(**request, stream=True) as stream:
         async for chunk in stream:
             visit.heard()
             for choice in (chunk.choices or [])[:1]:
-                finished = finished or bool(choice.finish_reason)
+                finish = choice.finish_reason or finish
                 if choice.delta is None:
                     continue
+                refused = refused or bool(choice.delta.refusal)
                 if piece := choice.delta.content or choice.delta.refusal:
                     text.append(piece)
                     await visit.ctx.token(piece)
                 for part in choice.delta.tool_calls or ():
-                    _add_part(calls, part)
-    if not finished:
+                    calls.add(part)
+    content = "".join(text)
+    if finish in ("", "error"):
         raise ConnectionError("the reply broke off before its end")
-    message: Message = {"role": "assistant", "content": "".join(text)}
-    return message | {"tool_calls": list(calls.values())} if calls else message
+    if refused:
+        raise ModelFailure(failed(f"The model refused: {content[:300]}"))
+    if finish == "content_filter":
+        raise ModelFailure(failed("The server's content filter stopped the reply."))
+    limited = visit.stage.ask and visit.stage.ask.max_tokens
+    if finish == "length" and not (calls.all or (limited and content.strip())):
+        reason = "The model ran out of tokens before it had answered. Set a higher max_tokens."
+        raise ModelFailure(failed(reason, "budget_exhausted"))
+    message: Message = {"role": "assistant", "content": content}
+    return message | {"tool_calls": calls.all} if calls.all else message
 
 
-def _add_part(calls: dict[Any, dict[str, Any]], part: Any) -> None:
-    function = {"name": "", "arguments": ""}
-    new = {"id": part.id or f"call_{len(calls)}", "type": "function", "function": function}
-    call = calls.setdefault(part.id if part.index is None else part.index, new)
-    for key in function:
-        call["function"][key] += getattr(part.function, key, None) or ""
+class _Calls:
+    """Some servers give every tool call the index 0, or none, so a new id begins a call too."""
+
+    def __init__(self) -> None:
+        self.all: list[dict[str, Any]] = []
+        self._latest: dict[int | None, dict[str, Any]] = {}
+
+    def add(self, part: Any) -> None:
+        call = self._latest.get(part.index)
+        named = part.id and getattr(part.function, "name", None)
+        if call is None or (named and part.id != call["id"]):
+            call = {"id": part.id or f"call_{len(self.all)}", "type": "function"}
+            call["function"] = {"name": "", "arguments": ""}
+            self._latest[part.index] = call
+            self.all.append(call)
+        for key in call["function"]:
+            call["function"][key] += getattr(part.function, key, None) or ""
+        if signature := getattr(part, "extra_content", None):  # Gemini must have it back.
+            call["extra_content"] = signature
 
 
 def _explained(error: Exception, model: str) -> ModelFailure:
     status, body = getattr(error, "status_code", None), getattr(error, "body", None)
-    said = body.get("message") if isinstance(body, dict) else None
-    said = " ".join(str(said or error or type(error).__name__).split())[:300].removesuffix(".")
-    if _TOO_LONG.search(said):
+    code = getattr(error, "code", None)
+    said = body.get("message") if isinstance(body, dict) else body
+    # The SDK says only "Connection error", and its cause says which.
+    said = str(said or error.__cause__ or error) or str(error) or type(error).__name__
+    if len(_key()) > 8:  # A shorter one is a placeholder, and may be a word of the message.
+        said = said.replace(_key(), "[key]")
+    said = " ".join(said.split())[:300].removesuffix(".")
+    if code == "context_length_exceeded" or (status != 429 and _TOO_LONG.search(said)):
         return TooLong(failed(f"The prompt is too long for {model!r}: {said}.", "budget_exhausted"))
-    if status is None:
+    if status is None and body:
+        reason = f"The model server broke off its reply: {said}."
+    elif status is None:
         reason = f"No reply from the model server at {_host()}: {said}. Check OPENAI_BASE_URL."
     else:
         fix = {401: " Check OPENAI_API_KEY.", 404: f" Does it have the model {model!r}?"}
         reason = f"The model server answered {status}: {said}.{fix.get(status, '')}"
-    if getattr(error, "code", None) == "insufficient_quota":
+    if code == "insufficient_quota":
         return ModelFailure(failed(reason, "budget_exhausted", no_server=True))
     if status is None or status in (408, 409, 429) or status >= 500:
         return ModelFailure(failed(reason, TRANSIENT, retryable=True, no_server=True))
