@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,19 +12,21 @@ from pydantic import ValidationError, validate_call
 
 from ..errors import listing
 from ..tools import Toolbox, ToolError
-from ._process import run_process
+from ._process import Process
 from ._prompts import clipped
 from ._visit import Visit
 from ._workspace import MAX_RESULT, Workspace
 
 SHELL_TIMEOUT = 600
 
+_STATUS = "status.json"
 _NEEDS = {"write_file": "write", "edit_file": "write", "shell": "shell"}
 
 
 class AgentTools:
     def __init__(self, visit: Visit) -> None:
-        self._visit, files = visit, Workspace(visit.settings.workdir)
+        self._visit = visit
+        self._files = files = Workspace(visit.settings.workdir)
         tools: list[Callable[..., Any]] = [files.read_file, files.list_files, files.search_files]
         tools += [files.write_file, files.edit_file, self.shell]
         self._tools = {tool.__name__: tool for tool in tools}
@@ -31,20 +34,22 @@ class AgentTools:
             name for name in self._tools if self._allowed(name) or visit.settings.confirm
         ]
         self.schemas = Toolbox(self._tools[name] for name in self._offered).schemas()
-        self.changed_files = False
+        self.status: str | None = None
+        """The text of `status.json`, if the last call changed it."""
 
     async def shell(self, command: str) -> str:
         """Run a Bash command in the working directory, and get its output and exit status."""
         visit = self._visit
         env = {key: value for key, value in os.environ.items() if key != "OPENAI_API_KEY"}
+        process, end = Process(visit.heard), f"stopped after {SHELL_TIMEOUT} seconds"
         with anyio.move_on_after(SHELL_TIMEOUT):
-            argv = ["bash", "-c", command]
-            done = await run_process(argv, visit.settings.workdir, env, "", visit.heard)
-            return f"{clipped(done.output + done.errors, MAX_RESULT)}\n[exit status {done.code}]"
-        raise ToolError(f"The command was stopped after {SHELL_TIMEOUT} seconds.")
+            code = await process.run(["bash", "-c", command], visit.settings.workdir, env, "")
+            end = f"exit status {code}"
+        return f"{clipped(f'{process.output}{process.errors}', MAX_RESULT)}\n[{end}]"
 
     async def answer(self, name: str, arguments: str) -> str:
         """What the model is told of its call, whether that worked or not."""
+        self.status = None
         try:
             return await self._call(name, arguments)
         except ValidationError as error:
@@ -66,11 +71,23 @@ class AgentTools:
             raise ToolError(f"The user has not allowed {name} (--allow {_NEEDS[name]}).")
         await self._visit.ctx.emit("tool", {"name": name, "arguments": arguments})
         self._visit.heard()
-        self.changed_files |= name in _NEEDS
         call: Any = partial(validate_call(self._tools[name]), **arguments)
-        if name == "shell":
-            return str(await call())
-        return str(await anyio.to_thread.run_sync(call, abandon_on_cancel=name not in _NEEDS))
+        if name not in _NEEDS:
+            return str(await anyio.to_thread.run_sync(call, abandon_on_cancel=True))
+        before = self._status_time()
+        # Not in a thread, where two arms' edits of one file could undo each other.
+        answer: str = await call() if name == "shell" else call()
+        # While an arm's command runs, it may be another arm that writes the file.
+        if self._status_time() != before and (_STATUS in text or not self._visit.scope.frames):
+            self.status = ""
+            with suppress(ToolError, OSError):
+                self.status = self._files.text(_STATUS)
+        return answer
+
+    def _status_time(self) -> int | None:
+        with suppress(OSError):
+            return (self._visit.settings.workdir / _STATUS).stat().st_mtime_ns
+        return None
 
     async def _confirmed(self, name: str, arguments: dict[str, Any]) -> bool:
         visit = self._visit

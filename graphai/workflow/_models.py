@@ -1,5 +1,6 @@
 """Agent and prompt nodes, and joins with a prompt: one conversation with a model."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,7 @@ from ._scope import EDGE
 from ._visit import Visit
 from ._workspace import Workspace
 
-_ROOMS = (None, 16_000, 4_000, 1_500, 600, 250, 100)
+_ROOMS = (16_000, 4_000, 1_500, 600, 250, 100)
 """The characters left to each text in the data, as a prompt keeps proving too long."""
 
 
@@ -50,17 +51,17 @@ class _Conversation:
         self.rounds = 0
         self.needs_schema = False
         self.tools = AgentTools(visit) if self.stage.kind == "agent" else None
-        self.files = Workspace(visit.settings.workdir)
-        self.old_status = self._status_time()
+        self.status = ""
+        """What this agent wrote to `status.json`."""
         self.rooms = iter(_ROOMS)
-        self.room = next(self.rooms)
+        self.room: int | None = None
         self.opening = opening(visit, self.fidelity, self.room)
 
     def _edge_taken(self) -> dict[str, str]:
         visit, fork = self.visit, self.visit.scope.fork
         if visit.context["current_node"] != fork:
             return visit.scope.table(EDGE)
-        edge = next(e for e in visit.workflow.stages[fork].edges if e.target == self.stage.id)
+        edge = visit.workflow.stages[fork].heads[self.stage.id]
         return {"fidelity": edge.fidelity, "thread": edge.thread}
 
     async def run(self) -> Outcome:
@@ -96,8 +97,9 @@ class _Conversation:
             except _Final as final:
                 self.turns.append({"role": "assistant", "content": final.args[0]})
                 return str(final.args[0])
-            self.turns.append(message)
-            for number, call in enumerate(message["tool_calls"]):
+            calls = message["tool_calls"]
+            self.turns.append(message | {"tool_calls": [_well_formed(each) for each in calls]})
+            for number, call in enumerate(calls):
                 self.turns.append(await self._answer(f"round {self.rounds}, call {number}", call))
             self.rounds += 1
         reason = f"The model was still calling tools after max_turns={self.ask.max_turns}."
@@ -113,30 +115,35 @@ class _Conversation:
         tools, function = self.tools, call["function"]
         assert tools is not None
 
-        async def answer(key: str) -> str:
-            return await tools.answer(function["name"], function["arguments"])
+        async def answer(key: str) -> str | list[str]:
+            content = await tools.answer(function["name"], function["arguments"])
+            return content if tools.status is None else [content, tools.status]
 
         content = await self.visit.ctx.once(key, answer)
+        if isinstance(content, list):
+            content, self.status = content
         return {"role": "tool", "tool_call_id": call["id"], "content": content}
 
     async def _complete(self) -> Message:
         while True:
-            request = {"messages": [*self._memory(), *self._messages()], **self._options()}
             try:
-                return await _chat.complete(self.client, request, self.visit)
+                return await _chat.complete(self.client, self._request(), self.visit)
             except TooLong:
                 if not self._shorten():
                     raise
             self.visit.ctx.log.warning("shortened a prompt's data to fit", characters=self.room)
 
     def _shorten(self) -> bool:
-        size = len(str(self._messages()))
+        size = len(str(self._request()))
         for room in self.rooms:
             self.room = room
             self.opening = opening(self.visit, self.fidelity, self.room)
-            if len(str(self._messages())) < size:
+            if len(str(self._request())) < size:
                 return True
         return False
+
+    def _request(self) -> dict[str, Any]:
+        return {"messages": [*self._memory(), *self._messages()], **self._options()}
 
     def _messages(self) -> list[Message]:
         messages = [*self.earlier, {"role": "user", "content": self.opening}, *self.turns]
@@ -150,7 +157,7 @@ class _Conversation:
     def _memory(self) -> list[Message]:
         for name in ("AGENTS.md", "CLAUDE.md") if self.ask.project_memory else ():
             with suppress(ToolError, OSError):
-                text = clipped(self.files.read_file(name), self.room)
+                text = clipped(Workspace(self.visit.settings.workdir).text(name), self.room)
                 return [{"role": "system", "content": f"From the project's {name}:\n\n{text}"}]
         return []
 
@@ -165,7 +172,8 @@ class _Conversation:
             schema = stage.schema.json if stage.schema else routing_schema(self._arrays())
             name = re.sub(r"[^A-Za-z0-9_-]", "_", stage.id)[:64]
             described = {"name": name, "schema": schema}
-            options["response_format"] = {"type": "json_schema", "json_schema": described}
+            if schema.get("type") == "object":  # OpenAI refuses any other.
+                options["response_format"] = {"type": "json_schema", "json_schema": described}
         elif stage.must_route:
             options["response_format"] = {"type": "json_object"}
         return options
@@ -186,17 +194,13 @@ class _Conversation:
         stage = self.stage
         if stage.schema is not None:
             return Outcome(updates={f"output.{stage.id}": stage.schema.read(text)})
-        outcome = routing_in(text) or routing_in(self._status_file())
+        outcome = routing_in(text) or routing_in(self.status)
         return outcome or (required_routing(text) if stage.must_route else Outcome())
 
-    def _status_time(self) -> int | None:
-        with suppress(OSError):
-            return (self.visit.settings.workdir / "status.json").stat().st_mtime_ns
-        return None
 
-    def _status_file(self) -> str:
-        """`status.json`, if it is this agent that wrote it."""
-        if self.tools and self.tools.changed_files and self._status_time() != self.old_status:
-            with suppress(ToolError, OSError):
-                return self.files.read_file("status.json")
-        return ""
+def _well_formed(call: dict[str, Any]) -> dict[str, Any]:
+    """Servers that parse the history refuse all of it over arguments that are not a JSON object."""
+    with suppress(ValueError):
+        if isinstance(json.loads(call["function"]["arguments"]), dict):
+            return call
+    return call | {"function": call["function"] | {"arguments": "{}"}}

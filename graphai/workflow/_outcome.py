@@ -1,11 +1,13 @@
 """How a node's work ended, and how a reply says so."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import listing
-from ._schemas import Invalid, objects_in
+from ._schemas import Invalid, scan
+from ._scope import public
 
 OUTCOMES = ("succeeded", "partially_succeeded", "failed", "skipped")
 ROUTING = ("outcome", "failure_reason", "preferred_next_label", "suggested_next_ids")
@@ -21,6 +23,8 @@ _TYPES = {
     "suggested_next_ids": (list, "an array"),
     "context_updates": (dict, "an object"),
 }
+_GAPS = ("...", "…", "<", "|")
+_BEGINNING = re.compile(rf'\{{\s*"(?:{"|".join(_TYPES)})"\s*:')
 
 
 @dataclass
@@ -62,18 +66,21 @@ def declared(fields: Mapping[str, Any]) -> Outcome:
         outcome = failed(reason, retryable=word == "retry")
     outcome.label = fields.get("preferred_next_label") or ""
     outcome.suggested = [str(each) for each in fields.get("suggested_next_ids") or ()]
-    updates = fields.get("context_updates") or {}
     # Text from outside must not reach the run's own bookkeeping.
-    outcome.updates = {
-        k: v for k, v in updates.items() if not k.startswith(("internal.", "graph."))
-    }
+    outcome.updates = public(fields.get("context_updates") or {})
     return outcome
 
 
 def routing_in(text: str) -> Outcome | None:
     """What the last JSON object in `text` with a routing field declares."""
-    found = [each for each in objects_in(text) if not each.keys().isdisjoint(_TYPES)]
-    return declared(found[-1]) if found else None
+    for start, found in reversed(list(scan(text))):
+        if isinstance(found, dict):
+            if not found.keys().isdisjoint(_TYPES):
+                return declared(found)
+        # To skip a broken one could turn a failure into a success. Prose about one has gaps.
+        elif _BEGINNING.match(text, start) and not text.startswith(_GAPS, found.pos):
+            raise Invalid(f"its routing object is broken JSON ({found.msg})")
+    return None
 
 
 def required_routing(text: str) -> Outcome:
@@ -86,7 +93,7 @@ def routing_schema(arrays: list[str]) -> dict[str, Any]:
     """The JSON Schema of a routing object that writes each key in `arrays`."""
     updates = {
         "type": "object",
-        "properties": {key: {"type": "array"} for key in arrays},
+        "properties": {key: {"type": "array", "items": {}} for key in arrays},
         "required": arrays,
         "additionalProperties": True,
     }

@@ -17,25 +17,26 @@ with extra("workflow"):
     from referencing import Registry
 
 _OPENING = re.compile(r'\{\s*["}]')
+_FENCED = re.compile(r"^```(?:json)?\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_DECODER = json.JSONDecoder(strict=False)  # Models break lines inside strings.
 
 
 class Invalid(Exception):
     """The output is not what the node asked for."""
 
 
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The outermost JSON objects in `text`, in order."""
-    decoder, position = json.JSONDecoder(), 0
+def scan(text: str) -> Iterator[tuple[int, dict[str, Any] | json.JSONDecodeError]]:
+    """Where each outermost JSON object in `text` begins, and the object or how it is broken."""
+    position = 0
     while match := _OPENING.search(text, position):
         try:
-            found, position = decoder.raw_decode(text, match.start())
-        except RecursionError:
-            return
-        except ValueError as error:
+            found, position = _DECODER.raw_decode(text, match.start())
+        except json.JSONDecodeError as error:
             # Past all that was read, or a part of a cut-off object would be taken for the whole.
-            position = max(getattr(error, "pos", 0), match.start() + 1)
-        else:
-            yield found
+            found, position = error, max(error.pos, match.start() + 1)
+        except (RecursionError, ValueError):  # Too deep, or too long a number.
+            return
+        yield match.start(), found
 
 
 class Schema:
@@ -57,11 +58,14 @@ class Schema:
         # The default registry fetches what a schema refers to.
         self._validator = kind(self.json, registry=Registry())
 
-    def read(self, text: str) -> Any:
+    def read(self, text: str, log: str = "") -> Any:
+        """All of `text` if it is JSON, else its last object, else the last one in `log`."""
+        fenced = _FENCED.findall(text) if self.json.get("type") == "array" else []
         try:
-            value = json.loads(text)
+            value = _DECODER.decode(fenced[-1] if fenced else text)
         except (ValueError, RecursionError):
-            if not (found := list(objects_in(text))):
+            found = [each for _, each in (*scan(log), *scan(text)) if isinstance(each, dict)]
+            if not found:
                 raise Invalid("it holds no complete JSON object") from None
             value = found[-1]
         if error := best_match(self._validator.iter_errors(value)):

@@ -18,6 +18,8 @@ class Visit:
     ) -> None:
         self.workflow, self.stage, self.scope, self.ctx = workflow, stage, scope, ctx
         self.settings, self.context, self.state = workflow.settings, scope.context, state
+        self.updates: dict[str, Any] = {}
+        """What the node writes however it ends, even at its timeout."""
         self._due = anyio.current_time() + (stage.timeout or inf)
         self.clock = anyio.CancelScope(deadline=self._due)
 

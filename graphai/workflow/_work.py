@@ -3,11 +3,12 @@
 import random
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from .. import Retry
 from ..errors import GraphError, StoreError
 from . import _gates
-from ._commands import run_command
+from ._commands import output_keys, run_command
 from ._errors import failure
 from ._models import ask_model, reply_keys
 from ._outcome import TRANSIENT, Outcome, failed
@@ -32,11 +33,12 @@ def retry_of(backoff: Backoff) -> Retry | None:
 
 async def attempt(visit: Visit) -> Outcome:
     """The node's final outcome. Short of that it raises, for the graph to retry."""
+    await checkpoint()  # Or a loop of nodes that never wait could not be cancelled.
     outcome, backoff, number = await _timed(visit), visit.stage.backoff, visit.ctx.attempt
     if outcome.retryable and number < backoff.attempts:
         wait = min(backoff.delay * backoff.factor ** min(number - 1, 10), 60)
         raise AttemptFailed(outcome.reason, wait=wait * random.uniform(0.5, 1.5))
-    outcome.updates[f"internal.retry_count.{visit.stage.id}"] = number - 1
+    outcome.updates |= visit.updates | {f"internal.retry_count.{visit.stage.id}": number - 1}
     return outcome
 
 
@@ -72,7 +74,7 @@ async def _work(visit: Visit) -> Outcome:
         return Outcome(updates=reply_keys(stage.id, "[dry run]")) if dry else await ask_model(visit)
     match stage.kind:
         case "command" if dry:
-            return Outcome(updates={"command.output": "", "command.stderr": ""})
+            return Outcome(updates=output_keys("", ""))
         case "command":
             return await run_command(visit)
         case "human":

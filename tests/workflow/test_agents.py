@@ -78,7 +78,7 @@ async def test_allowed_tools_write_edit_and_run(model):
     ]
     told = await answers(model, *calls, allow=["write", "shell"])
     assert told[2] == "a c\n\n[exit status 2]"
-    assert "cannot be written" in told[3]
+    assert "out of reach" in told[3]
 
 
 async def test_a_yes_allows_one_call(model):
@@ -100,6 +100,8 @@ async def test_the_model_is_told_of_its_mistakes(model):
     told = await answers(model, *calls)
     causes = "no tool 'fly'", "path: Missing", "not a file", "Unterminated"
     assert all(cause in each for cause, each in zip(causes, told, strict=True))
+    # Servers that parse the history refuse all of it over one call that is not JSON.
+    assert model.requests[-1]["messages"][-2]["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
 async def test_only_a_status_file_that_the_agent_wrote_counts(model):
@@ -122,3 +124,66 @@ async def test_a_resumed_agent_repeats_no_tool_call(model):
         await failure_of(graph.execute({}, store=store, run_id="r"))
         await graph.resume("r", store=store)
     assert (Path("log").read_text(), model.requests[2]) == ("x\n", model.requests[1])
+
+
+async def test_a_status_file_still_counts_after_a_resume(model):
+    status = '{"outcome": "failed", "failure_reason": "stuck"}'
+    model.script = [calling("write_file", path="status.json", content=status), refusal(401)]
+    model.script.append(reply("Done."))
+    graph = flow(AGENT, allow=["write"])
+    async with open_store("runs.db") as store:
+        await failure_of(graph.execute({}, store=store, run_id="r"))
+        assert (await failure_of(graph.resume("r", store=store))).reason == "stuck"
+
+
+async def test_a_status_file_that_something_else_wrote_meanwhile_does_not_count(model):
+    async def confirm(text):
+        Path("status.json").write_text('{"outcome": "failed"}')
+        return True
+
+    told = await answers(model, calling("write_file", path="other", content=""), confirm=confirm)
+    assert told == ["Wrote other."]
+
+
+async def test_file_tools_keep_secrets_from_the_model(model):
+    Path(".git").mkdir()
+    Path("sub").mkdir()
+    Path("link").symlink_to(".env")
+    hidden = [".env", "sub/.env.local", "prod.env", ".envrc", ".git/config", "link"]
+    for name in hidden:
+        Path(name).write_text("TOKEN=hunter2")
+    Path(".env.example").write_text("TOKEN=")
+    calls = [calling("read_file", path=name) for name in hidden]
+    calls += [calling("edit_file", path=".env", old="TOKEN=h", new="")]
+    calls += [calling("search_files", text="token=", path=path) for path in (".git", ".")]
+    told = await answers(model, *calls, allow=["write"])
+    assert ["may hold secrets" in each for each in told[:-1]] == [True] * 8
+    assert told[-1] == ".env.example:1: TOKEN="
+
+
+async def test_files_with_mixed_line_ends_or_another_encoding_are_within_reach(model):
+    Path("mixed").write_bytes(b"a\r\nb\nc\n")
+    Path("old").write_bytes(b"caf\xe9 needle\n")
+    calls = (
+        calling("edit_file", path="mixed", old="b\nc", new="d"),
+        calling("edit_file", path="old", old="needle", new="pin"),
+        calling("search_files", text="pin"),
+    )
+    told = await answers(model, *calls, allow=["write"])
+    assert (Path("mixed").read_bytes(), Path("old").read_bytes()) == (b"a\r\nd\n", b"caf\xe9 pin\n")
+    assert told[2] == "old:1: caf\ufffd pin"
+
+
+@pytest.mark.parametrize("index", [0, None])
+async def test_calls_are_told_apart_by_id_and_sent_back_with_their_signatures(model, index):
+    def part(arguments, name=None, **more):
+        function = {"name": name, "arguments": arguments}
+        return {"tool_calls": [{"index": index, "function": function, **more}]}
+
+    signed = {"google": {"thought_signature": "s"}}
+    parts = part("", "list_files", id="1", extra_content=signed), part('{"pa', "read_file", id="2")
+    await answers(model, streamed(*parts, part('th": "flow.fabro"}'), finish="stop"))
+    _, asked, listed, read = model.requests[1]["messages"]
+    first, _ = asked["tool_calls"]
+    assert (first["function"]["arguments"], first["extra_content"]) == ("{}", signed)
+    assert (listed["content"], read["content"][:7]) == ("flow.fabro", "digraph")

@@ -1,11 +1,12 @@
-import os
 import subprocess
+import sys
+from datetime import date
 from pathlib import Path
 
 import anyio
 import pytest
 
-from .helpers import failure_of, flow, refused
+from .helpers import failure_of, flow, refused, write
 
 pytestmark = pytest.mark.real_clock
 
@@ -69,10 +70,37 @@ async def test_numbers_do_arithmetic_and_other_braces_stay():
         ("cat <<'E'\n{{ inputs.x }}\nE", "", "here-document"),
         ("print('{{ inputs.x }}')", "language=python", "out of the string"),
         ("echo {{ inputs.y }}", "", "'y' has no value"),
+        ("echo {{ inputs.x | upper }}", "", "no filters"),
+        ("n={{ inputs.index }}\necho $((n + 1))", "", "would run"),
+        ("list=(a b); echo ${list[{{ inputs.index }}]}", "", "would run"),
+        ("s=abc; echo ${s:{{ inputs.index }}}", "", "would run"),
+        ("declare -i n={{ inputs.index }}", "", "would run"),
+        ("echo {{ inputs.nul }}", "", "NUL"),
+        ("echo {{ inputs.long }}", "", "stdin_source"),
     ],
 )
 def test_a_value_is_refused_where_it_cannot_be_plain_data(script, more, cause):
-    assert cause in refused(command(script, more), inputs={"x": "text"})
+    inputs = {"x": "text", "index": "a[$(touch made)]", "nul": "a\0", "long": "é" * 70_000}
+    assert cause in refused(command(script, more), inputs=inputs)
+
+
+@pytest.mark.parametrize(
+    ("script", "value", "printed"),
+    [
+        ("echo {{ inputs.x }}>f; cat f", 2, "2"),
+        ("a=1; echo $a{{ inputs.x }}", 2, "12"),
+        ('echo "${{ inputs.x }}"', 5, "$5"),
+        ("echo ${{ inputs.x }}", "4.50", "$4.50"),
+        ("echo '${{ inputs.x }}' $${{ inputs.x }} | tr -d 0-9", "a", "$a a"),
+        ("echo {1..{{ inputs.x }}}", 3, "1 2 3"),
+        ('echo "dir\\{{ inputs.x }}"', "a  b", "dir\\a  b"),
+        ("echo $'it\\'s\\t{{ inputs.x }}\\t.'", "a  b", "it's\ta  b\t."),
+        ("echo {{ inputs.x }}", Path("a/b"), "a/b"),
+        ("echo {{ inputs.x }}", date(2030, 1, 2), "2030-01-02"),
+    ],
+)
+async def test_a_value_keeps_its_text_whatever_stands_beside_it(script, value, printed):
+    assert await output(script, inputs={"x": value}) == printed + "\n"
 
 
 async def test_stdin_source_pipes_in_a_value():
@@ -127,6 +155,41 @@ async def test_a_cancelled_command_takes_its_children_with_it():
 
 
 async def test_a_command_may_leave_a_server_running():
-    await output("sleep 300 & echo $! > pid")
-    assert not gone()
-    os.kill(int(Path("pid").read_text()), 9)
+    server = "until [ -e go ]; do sleep 0.01; done; seq 100000 && seq 100000 >&2 && touch served"
+    assert await output(f"({server}) & echo started") == "started\n"
+    Path("go").touch()
+    await until(Path("served").exists)
+
+
+async def test_a_command_dies_with_a_run_that_is_killed():
+    # The pipe fills, so the script goes on only once the run is watching it.
+    path = write(command(f"seq 100000; {WITH_A_CHILD}"))
+    code = f"from graphai.workflow import load; load({path!r})"
+    with subprocess.Popen([sys.executable, "-c", code + ".execute_sync({})"]) as run:
+        await until(Path("pid").exists)
+        run.kill()
+    await until(gone)
+
+
+async def test_output_to_a_named_stream_is_added_to_the_rest():
+    script = "echo a; echo b >/dev/stdout; echo c >&2; echo d | tee /dev/stderr"
+    result = await flow(command(script)).execute({})
+    assert (result["command.output"], result["command.stderr"]) == ("a\nb\nd\n", "c\nd\n")
+
+
+async def test_a_command_that_times_out_keeps_what_it_printed():
+    body = command("echo stuck; sleep 300", "timeout=2s on_failure=succeed")
+    assert (await flow(body).execute({"command.output": "older"}))["command.output"] == "stuck\n"
+
+
+async def test_a_log_line_does_not_hide_the_json():
+    Path("s.json").write_text('{"type": "array"}')
+    graph = flow(command("echo busy >&2; echo '[{\"n\": 1}]'", 'output_schema="@s.json"'))
+    assert (await graph.execute({}))["output.a"] == [{"n": 1}]
+
+
+async def test_json_whose_beginning_was_not_kept_is_not_read():
+    script = """import json
+print(json.dumps({'context_updates': {'xs': ['x' * 1000000, {'outcome': 'skipped'}]}}))"""
+    error = await failure_of(output(script, "language=python output_schema=routing"))
+    assert "1,000,000 bytes" in error.reason

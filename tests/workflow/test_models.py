@@ -9,7 +9,7 @@ from graphai.events import Token
 from graphai.workflow import WorkflowError, preflight
 from tests.tools.servers import refusal, streamed
 
-from .helpers import Trail, failure_of, flow, prompts, reply
+from .helpers import Trail, failure_of, flow, prompts, reply, write
 
 
 @pytest.fixture
@@ -46,11 +46,11 @@ async def test_the_last_routing_object_steers(model):
 async def test_a_part_of_a_cut_off_object_does_not_steer(model):
     model.script = [reply('{"context_updates": {"xs": [{"outcome": "succeeded"}, {"na')]
     graph = flow(ONE + "a [output_schema=routing, output_retries=0]")
-    assert "no JSON object" in (await failure_of(graph.execute({}))).reason
+    assert "broken JSON" in (await failure_of(graph.execute({}))).reason
 
 
 async def test_an_invalid_reply_is_repaired_and_then_fails(model):
-    Path("s.json").write_text('{"properties": {"n": {"type": "integer"}}}')
+    Path("s.json").write_text('{"type": "object", "properties": {"n": {"type": "integer"}}}')
     graph = flow(ONE + 'a [output_schema="@s.json", output_retries=1, max_retries=2]')
     model.script = [reply({"n": "one"}), reply('```json\n{"n": 1, "outcome": "failed"}\n```')]
     assert (await graph.execute({}))["output.a"] == {"n": 1, "outcome": "failed"}
@@ -71,6 +71,7 @@ async def test_a_routing_reply_is_repaired_until_it_feeds_the_fork(model):
     assert (await flow(TAB + body).execute({}))["parallel.results"] == []
     schema = model.requests[1]["response_format"]["json_schema"]["schema"]
     assert schema["properties"]["context_updates"]["required"] == ["xs"]
+    assert "items" in schema["properties"]["context_updates"]["properties"]["xs"]
 
 
 async def test_fidelity_sizes_the_preamble(model):
@@ -175,3 +176,84 @@ async def test_a_run_that_lacks_a_model_does_no_work(model):
     with pytest.raises(WorkflowError, match="no model"):
         await graph.execute({})
     assert not Path("made").exists()
+
+
+async def test_a_schema_of_an_array_is_met_without_schema_mode(model):
+    """OpenAI refuses a response format whose root is not an object."""
+    Path("s.json").write_text('{"type": "array"}')
+    model.script = [reply('Here:\n```json\n[{"n": 1}, {"n": 2}]\n```')]
+    result = await flow(ONE + 'a [output_schema="@s.json", output_retries=0]').execute({})
+    assert result["output.a"] == [{"n": 1}, {"n": 2}]
+    assert "response_format" not in model.requests[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"outcome": "failed", "failure_reason": "two\nlines"}', "two\nlines"),
+        ('Sorry. {"outcome": "failed",}', "not valid"),
+        ('{"outcome": "failed", "failure_reason": "The tes', "not valid"),
+    ],
+)
+async def test_a_failure_in_sloppy_json_is_no_success(model, text, cause):
+    model.script = [reply(text)]
+    assert cause in (await failure_of(flow(ONE).execute({}))).reason
+
+
+@pytest.mark.parametrize(
+    ("delta", "finish", "more", "cause"),
+    [
+        ({"refusal": "I cannot."}, "stop", "", "refused: I cannot."),
+        ({"content": "Half"}, "content_filter", "", "content filter"),
+        ({"content": "Half"}, "length", "", "max_tokens"),
+        ({"content": ""}, "length", "a [max_tokens=9]", "max_tokens"),
+    ],
+)
+async def test_a_reply_that_is_no_answer_fails_its_node(model, delta, finish, more, cause):
+    model.script = [streamed(delta, finish=finish)]
+    assert cause in (await failure_of(flow(ONE + more).execute({}))).reason
+
+
+async def test_a_reply_may_be_cut_at_the_nodes_own_max_tokens(model):
+    model.script = [streamed({"content": "Half"}, finish="length")]
+    assert (await flow(ONE + "a [max_tokens=9]").execute({}))["response.a"] == "Half"
+
+
+async def test_a_reply_that_ends_in_an_error_is_asked_for_again(model):
+    model.script = [streamed({"content": "Half"}, finish="error"), reply("whole")]
+    assert (await flow(ONE).execute({}))["response.a"] == "whole"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": "Too much.", "code": "context_length_exceeded"}},
+        [{"error": {"message": "The input token count is 9 but model only supports up to 8."}}],
+        {"error": {"message": "Input length 9 exceeds the maximum allowed input length of 8"}},
+    ],
+)
+async def test_project_memory_is_whole_until_a_server_finds_it_too_long(model, body):
+    Path("AGENTS.md").write_text("rule\n" * 1000)
+    model.script = [(400, {}, json.dumps(body)), reply("ok")]
+    await flow(ONE).execute({})
+    assert [str(request).count("rule") for request in model.requests] == [1000, 800]
+
+
+async def test_a_key_is_sent_without_its_line_end_and_never_repeated(model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret\r\n")
+    model.script = [(401, {}, '{"error": {"message": "Bad key sk-very-secret"}}')]
+    error = await failure_of(flow(ONE).execute({}))
+    assert "401: Bad key [key]. Check OPENAI_API_KEY" in error.reason
+
+
+async def test_a_childs_server_that_will_not_answer_stops_the_run_too(model):
+    write(ONE, "child.fabro")
+    body = 'c [shape=house, stack.child_workflow="child.fabro"] w [shape=insulator, duration=0s]'
+    model.script, graph = [refusal(401)], flow(body + " start -> c -> w -> exit")
+    await failure_of(graph.execute({}, on_event=(trail := Trail())))
+    assert str(trail) == "c a"
+
+
+async def test_prose_about_a_routing_object_is_not_one(model):
+    model.script = [reply('End with {"outcome": ...} or {"outcome": "failed" | "skipped"}.')]
+    assert (await flow(ONE).execute({}))["outcome"] == "succeeded"

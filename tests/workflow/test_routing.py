@@ -1,10 +1,12 @@
 from collections import Counter
+from dataclasses import dataclass
 
 import anyio
 import pytest
 
-from graphai import node, router
+from graphai import node, open_store, router
 from graphai.events import Retrying
+from graphai.workflow import WorkflowWarning
 
 from .helpers import FAIL, Trail, failure_of, flow, route, says
 
@@ -167,3 +169,57 @@ async def test_context_keys_cannot_steer_the_graph_itself():
     body = f"""{STEPS} start -> a -> b -> exit; a -> exit [weight=-1]
                b -> c [condition="choice=exit && context.ctx=1"] c -> exit"""
     assert await route(body, a=says(writes)) == "a b c"
+
+
+async def test_an_input_may_have_any_key():
+    given = dict.fromkeys(["state", "ctx", "arms", "choice", "callback", "upstream"], "x")
+    tests = " && ".join(f"{key}=x" for key in given)
+    body = f"""f [shape=component] j [shape=tripleoctagon] {STEPS} start -> f -> a -> j -> exit
+               j -> b [condition="{tests}"] b -> exit"""
+    assert await route(body, given) == "f a j b"
+
+
+async def test_a_result_may_be_the_next_runs_input():
+    graph = flow(f"{STEPS} max_node_visits=1 start -> a -> exit")
+    again = await graph.execute(await graph.execute({"n": 1}))
+    assert (again["n"], again["internal.node_visit_count"]) == (1, 1)
+
+
+async def test_a_write_cannot_stand_in_for_what_the_run_keeps():
+    writes = {"context.internal.node_visit_count": 9, "context.outcome": "failed"}
+    body = f"""{STEPS} start -> a -> exit; b -> exit
+        a -> b [condition="context.internal.node_visit_count=9 || context.outcome=failed"]"""
+    assert await route(body, a=says(writes)) == "a"
+
+
+async def test_a_goal_gate_that_its_retry_target_cannot_reach_fails_the_run():
+    body = f"""{STEPS} g [goal_gate=true, retry_target=r] r [max_visits=9]
+               start -> g -> exit; r -> exit"""
+    with pytest.warns(WorkflowWarning, match="never leads back"):
+        graph = flow(body, nodes={"g": says(FAIL)})
+    error = await failure_of(graph.execute({}, on_event=(trail := Trail())))
+    assert (error.node, str(trail)) == ("g", "g")
+
+
+@dataclass
+class Finding:
+    line: int
+
+
+@pytest.mark.real_clock
+async def test_a_stored_run_knows_the_classes_that_python_nodes_name():
+    async def a() -> dict[str, Finding]:
+        return {"found": Finding(3)}
+
+    graph = flow("start -> a -> exit", nodes={"a": a})
+    async with open_store("runs.db") as store:
+        await graph.execute({}, store=store, run_id="r")
+        assert (await graph.resume("r", store=store))["found"] == Finding(3)
+
+
+async def test_an_endless_loop_can_be_cancelled():
+    graph = flow('node [shape=diamond, max_visits=5000] start -> a -> a; a -> exit [condition="x"]')
+    with anyio.CancelScope() as scope:
+        scope.cancel()
+        await graph.execute({})
+    assert scope.cancelled_caught
