@@ -21,8 +21,9 @@ class Drawable(Wiring):
     def to_dot(self) -> str:
         """The graph in Graphviz's DOT language."""
         from .dot import to_dot
+        from .sketch import sketch
 
-        return to_dot(self)
+        return to_dot(sketch(self))
 
     def visualize(self, save_path: "str | PathLike[str] | None" = None) -> "Path | None":
         """Draws the graph with Graphviz's `dot` program, and returns the file it wrote, if any.

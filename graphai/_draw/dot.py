@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 
-from .._wiring import Wiring
 from .looks import INKS, PAINTS, TEXT, VIOLET, Kind, Line
-from .sketch import Arrow, Shape, Sketch, printable, sketch
+from .sketch import Arrow, Shape, Sketch, printable
 
 Attributes = Mapping[str, str]
-Extra = Mapping[str, Attributes] | Mapping[tuple[str, ...], Attributes]
+Extra = Mapping[Shape, Attributes]
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif", "fontcolor": TEXT}
+# A plain node and a plain edge, so that most lines of a large graph are short.
 _DEFAULTS = {
     "graph": _FONT | {"compound": "true", "nodesep": "0.35", "ranksep": "0.3", "pad": "0.15"},
-    "node": _FONT | {"fontsize": "12", "style": "filled", "height": "0.4", "margin": "0.15,0.05"},
-    "edge": _FONT | {"fontsize": "10", "arrowsize": "0.7"},
+    "node": _FONT
+    | {"fontsize": "12", "height": "0.4", "margin": "0.15,0.05"}
+    | {"shape": "box", "style": "filled,rounded"}
+    | {"fillcolor": PAINTS[Kind.NODE].fill, "color": PAINTS[Kind.NODE].stroke},
+    "edge": _FONT | {"fontsize": "10", "arrowsize": "0.7", "color": INKS[Line.EDGE]},
 }
 _SMALL = {"fontsize": "10", "height": "0.26", "width": "0.6", "margin": "0.1,0.03"}
 _SHAPES = {
@@ -44,35 +47,29 @@ _LINES = {
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"})
 
 
-def to_dot(wiring: Wiring, extra: Extra | None = None) -> str:
-    """`extra` adds or replaces Graphviz attributes, by node name. Their values are quoted as text.
-
-    A node inside a subgraph is named by a tuple, as in `("lookup", "price")`, and a subgraph's own
-    attributes go to its frame. Names that the graph lacks are passed over.
-    """
-    by_path = {(key,) if isinstance(key, str) else key: each for key, each in (extra or {}).items()}
-    whole = sketch(wiring)
-    lines = [f"{what} {_listed(attributes)}" for what, attributes in _DEFAULTS.items()]
-    lines += _shapes(whole, by_path)
+def to_dot(whole: Sketch, extra: Extra | None = None) -> str:
+    """`extra` adds or replaces Graphviz attributes. A subgraph's go to its frame."""
+    lines = [f"{what}{_listed(attributes)}" for what, attributes in _DEFAULTS.items()]
+    lines += _shapes(whole, extra or {})
     lines += [_arrow(arrow) for part in whole.family() for arrow in part.arrows]
     return "digraph graphai {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
-def _shapes(part: Sketch, extra: Mapping[tuple[str, ...], Attributes]) -> Iterator[str]:
+def _shapes(part: Sketch, extra: Extra) -> Iterator[str]:
     for shape in part.shapes:
         fill, stroke = PAINTS[shape.kind]
-        attributes = {"label": shape.label, "fillcolor": fill, "color": stroke}
+        attributes = {"label": shape.label, "fillcolor": fill, "color": stroke, "style": "filled"}
         attributes |= _SHAPES[shape.kind]
         if shape.is_end:
             attributes["penwidth"] = "2.5"
-        attributes.update(extra.get(shape.path, {}))
+        attributes.update(extra.get(shape, {}))
         if shape.inner is None:
-            yield f"{shape.id} {_listed(attributes)}"
+            yield f"{shape.id}{_listed(attributes, _DEFAULTS['node'])}"
             continue
         yield f"subgraph cluster_{shape.id} {{"
         yield from (f"    {line}" for line in _shapes(shape.inner, extra))
         # Last, or the frames inside this one would inherit them.
-        yield f"    graph {_listed(attributes)}"
+        yield f"    graph{_listed(attributes)}"
         yield "}"
 
 
@@ -88,7 +85,7 @@ def _arrow(arrow: Arrow) -> str:
             attributes |= {"ltail": f"cluster_{tail.id}", "minlen": "2"}
         if head.inner is not None:
             attributes |= {"lhead": f"cluster_{head.id}", "minlen": "2"}
-    return f"{_exit(tail).id} -> {_entry(head).id} {_listed(attributes)}"
+    return f"{_exit(tail).id} -> {_entry(head).id}{_listed(attributes, _DEFAULTS['edge'])}"
 
 
 def _entry(shape: Shape) -> Shape:
@@ -102,6 +99,10 @@ def _exit(shape: Shape) -> Shape:
     return _exit([each for each in nodes if each.is_end or each is nodes[0]][-1])
 
 
-def _listed(attributes: Attributes) -> str:
-    pairs = (f'{key}="{printable(text).translate(_ESCAPES)}"' for key, text in attributes.items())
-    return f"[{', '.join(pairs)}]"
+def _listed(attributes: Attributes, defaults: Attributes | None = None) -> str:
+    pairs = [
+        f'{key}="{printable(text).translate(_ESCAPES)}"'
+        for key, text in attributes.items()
+        if not defaults or defaults.get(key) != text
+    ]
+    return f" [{', '.join(pairs)}]" if pairs else ""

@@ -12,6 +12,7 @@ from .._wiring import Wiring
 from ..errors import GraphError
 from .dot import to_dot
 from .mermaid import to_mermaid
+from .sketch import sketch
 
 _OPTIONS = {"svg": [], "png": ["-Gdpi=144"], "pdf": []}
 
@@ -23,7 +24,7 @@ def render(source: str, format: str) -> bytes:
         raise GraphError(
             "Pictures need Graphviz's `dot` program, which is not on the PATH. Install it with "
             "`apt install graphviz`, `brew install graphviz` or `winget install graphviz`. "
-            "to_mermaid() and to_dot() work without it."
+            "Mermaid and DOT text need no program."
         )
     command = [program, f"-T{format}", *_OPTIONS[format]]
     try:
@@ -44,7 +45,7 @@ def save(wiring: Wiring, save_path: str | PathLike[str]) -> Path:
             f"save_path must end in .svg, .png or .pdf, not {path.name!r}. For text, use "
             "to_mermaid() or to_dot()."
         )
-    path.write_bytes(render(to_dot(wiring), format))
+    path.write_bytes(render(to_dot(sketch(wiring)), format))
     return path
 
 
@@ -54,7 +55,7 @@ def show(wiring: Wiring) -> Path | None:
     if ipython is not None and hasattr(ipython.get_ipython(), "kernel"):
         ipython.display.display(for_notebook(wiring), raw=True)
         return None
-    picture = render(to_dot(wiring), "svg")
+    picture = render(to_dot(sketch(wiring)), "svg")
     with tempfile.NamedTemporaryFile(prefix="graphai-", suffix=".svg", delete=False) as file:
         file.write(picture)
     path = Path(file.name)
@@ -66,6 +67,6 @@ def show(wiring: Wiring) -> Path | None:
 def for_notebook(wiring: Wiring) -> dict[str, str]:
     """SVG or, failing that, Mermaid: a notebook that cannot draw it still shows its text."""
     try:
-        return {"image/svg+xml": render(to_dot(wiring), "svg").decode()}
+        return {"image/svg+xml": render(to_dot(sketch(wiring)), "svg").decode()}
     except GraphError as error:
         return {"text/markdown": f"```mermaid\n{to_mermaid(wiring)}```\n\n{error}"}

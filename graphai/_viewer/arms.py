@@ -1,21 +1,31 @@
-"""How many arms a fork has and what they are called, which no record or event says outright."""
+"""The arms that a call opens, which no record or event lists. What is in doubt is left out."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._records import Send
-from .links import Links
+from .links import Link, Links
 from .places import Turns
 from .values import Elided
 
 _LONGEST = 80
 
 
+class Arm(NamedTuple):
+    node: str  # Its first. Either may be empty.
+    label: str = ""
+
+
 class Arms:
     """Follows a run's outputs in order, as objects or in their readable form."""
 
-    def __init__(self, links: Links, input: Mapping[str, Any]) -> None:
+    def __init__(
+        self, links: Links, input: Mapping[str, Any], replaced: Iterable[str] = ()
+    ) -> None:
+        """A resume gave new values to the keys in `replaced`."""
         self._links = links
+        self._unknown = {*links.reduced, *replaced}
+        self.deciding = {"choices", *(link.over for link in links.of_kind("map"))}
         self._lists: dict[str, tuple[Turns, list[Any]]] = {}  # The last write, and where it was.
         self._note((), input)
 
@@ -23,35 +33,56 @@ class Arms:
         for key in keys:
             self._lists.pop(key, None)
 
-    def after(self, turns: Turns, node: str, output: Mapping[str, Any]) -> list[str] | None:
-        """A label, perhaps empty, for each arm that a call opens. None if there is no telling."""
+    def after(self, turns: Turns, node: str, output: Mapping[str, Any]) -> dict[int, Arm]:
+        """By index. It is empty if the call opens none, or there is no telling."""
+        links, ways = self._links, self._links.ways(node)
+        choices = self._whole(turns, output.get("choices")) or []
         self._note(turns, output)
-        ways = self._links.ways(node)
-        if isinstance(choices := output.get("choices"), list | tuple):
-            items = self._whole(turns, choices)
-            return items and [_send_label(each) for each in items]
+        if node in links.routers and "choices" in output:
+            joins = {way.to for way in ways if way.kind == "join"}
+            return {
+                index: _chosen(choice)
+                for index, choice in enumerate(choices)
+                if not (isinstance(choice, str) and choice in joins)
+            }
+        if node in links.routers:
+            ways = [way for way in ways if way.to == output.get("choice")]
         if len(ways) == 1 and ways[0].kind == "map":
-            items = self._seen(turns, ways[0].over)
-            return items and [
-                "" if type(each) is int and each == index else _label(each)
-                for index, each in enumerate(items)
-            ]
-        if len(ways) > 1 and all(way.kind == "edge" for way in ways):
-            return [""] * len(ways)
-        return None
+            return self._items(turns, ways[0])
+        if node in links.routers or node in links.inner:
+            return {}
+        if node in links.selects:
+            ways = [way for way in ways if way.to in choices]
+        elif len(ways) < 2:
+            return {}
+        # A node's own place in a join has an index, but is no arm.
+        return {index: Arm(way.to) for index, way in enumerate(ways) if way.kind != "join"}
+
+    def _items(self, turns: Turns, way: Link) -> dict[int, Arm]:
+        return {
+            index: Arm(way.to, "" if type(item) is int and item == index else _label(item))
+            for index, item in enumerate(self._seen(turns, way.over) or ())
+        }
 
     def _note(self, turns: Turns, output: Mapping[str, Any]) -> None:
-        for key, value in output.items():
-            items = None if key in self._links.reduced else self._whole(turns, value)
-            if items is None:
+        # All are read before any is written, since an output points into the call's arguments.
+        lists = {key: self._whole(turns, value) for key, value in output.items()}
+        for key, items in lists.items():
+            if items is None or key in self._unknown:
                 self._lists.pop(key, None)
             else:
                 self._lists[key] = turns, items
 
     def _seen(self, turns: Turns, key: str) -> list[Any] | None:
-        """The list under `key`, unless it was last written on another path."""
+        """The list under `key`, if it was last written on this path.
+
+        An outer path's will not do. An arm's item or payload may have the same key, and a branch
+        has the values as they were when it began.
+        """
         where, items = self._lists.get(key, ((), None))
-        return items if turns[: len(where)] == where else None
+        since = turns[len(where) :]
+        own = turns[: len(where)] == where and all(turn.kind == "subgraph" for turn in since)
+        return items if own else None
 
     def _whole(self, turns: Turns, value: Any) -> list[Any] | None:
         """`value` as a list, with what it takes from earlier lists filled in."""
@@ -76,9 +107,13 @@ class Arms:
         return items
 
 
+def _text(value: Any) -> str:
+    return str(value) if isinstance(value, str | int) and not isinstance(value, Elided) else ""
+
+
 def _label(item: Any) -> str:
     if isinstance(item, str | int):
-        return "" if isinstance(item, Elided) else str(item)[:_LONGEST]
+        return _text(item)[:_LONGEST]
     for key in ("name", "label"):
         label = item.get(key) if isinstance(item, Mapping) else getattr(item, key, None)
         if isinstance(label, str | int):
@@ -86,9 +121,9 @@ def _label(item: Any) -> str:
     return ""
 
 
-def _send_label(choice: Any) -> str:
+def _chosen(choice: Any) -> Arm:
     if isinstance(choice, Send):
-        return _label(choice.label or choice.payload)
+        return Arm(_text(choice.node), _label(choice.label or choice.payload))
     if isinstance(choice, Mapping):
-        return _label(choice.get("label") or choice.get("payload"))
-    return ""
+        return Arm(_text(choice.get("node")), _label(choice.get("label") or choice.get("payload")))
+    return Arm(_text(choice))

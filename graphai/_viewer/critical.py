@@ -9,7 +9,7 @@ before it began, among those that it can wait for:
 """
 
 from .history import Call, History
-from .places import Turn, Turns
+from .places import Position, Turns
 
 # Arms that never wait run one after another even with slots to spare. That is no chain.
 _BRIEF = 0.005
@@ -31,16 +31,16 @@ def critical_path(history: History) -> list[Call]:
         depth = next((depth for depth, (a, b) in pairs if a != b), None)
         if depth is None:  # The same call, before the run was resumed.
             return True
-        own, other = mine[depth], theirs[depth]
-        if own.step != other.step or own.kind != other.kind:
-            return _rank(other) < _rank(own)
-        if own.kind != "arm":
-            return own.kind == "subgraph" and other.number < own.number
+        (own, own_number), (other, other_number) = mine[depth], theirs[depth]
+        if own != other:
+            return other < own
+        if call.place.turns[depth].kind != "arm":
+            return False
         if history.links.joins(earlier.node, call.node) and depth == len(call.place.lane) - 1:
             return True
-        mine, theirs = mine[: depth + 1], theirs[: depth + 1]
-        opens = first[mine] is call and other.number < own.number
-        return opens and last[theirs] is earlier and earlier.ended - first[theirs].started > _BRIEF
+        arm, ahead = call.place.turns[: depth + 1], earlier.place.turns[: depth + 1]
+        opens = first[arm] is call and other_number < own_number
+        return opens and last[ahead] is earlier and earlier.ended - first[ahead].started > _BRIEF
 
     path = calls[-1:]
     for earlier in reversed(calls[:-1]):
@@ -49,10 +49,5 @@ def critical_path(history: History) -> list[Call]:
     return path[::-1]
 
 
-def _way(call: Call) -> Turns:
-    # A call comes after the attempts of a subgraph that it is the record of.
-    return (*call.place.turns, Turn("subgraph", call.place.step, 1 << 30, call.node))
-
-
-def _rank(turn: Turn) -> tuple[int, int]:
-    return turn.step, ("arm", "subgraph", "branch").index(turn.kind)
+def _way(call: Call) -> list[tuple[Position, int]]:
+    return [*((turn.position, turn.number) for turn in call.place.turns), (call.place.position, 0)]

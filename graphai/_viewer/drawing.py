@@ -7,16 +7,19 @@ from html import escape
 from xml.etree import ElementTree
 
 from .._draw.dot import to_dot
+from .._draw.looks import Kind
 from .._draw.pictures import render
 from .._draw.sketch import printable, sketch
 from .._wiring import Wiring
+from ..errors import GraphError
 from .history import History, is_helper
 
 LABEL = "graphai.drawing"
 Paths = list[tuple[str, ...]]
 
+_MOST_DRAWN = 2_000
 _HELPER = {"shape": "point", "width": "0.07", "height": "0.07", "label": ""}
-_LINES = {"choice": "dashed", "branch": "dotted", "subgraph": "dotted"}
+_LINES = {"branch": "dotted", "subgraph": "dotted"}
 _ELEMENTS = {"svg", "g", "path", "polygon", "polyline", "ellipse", "text"}
 _ATTRIBUTES = {
     "cx", "cy", "d", "fill", "font-family", "font-size", "points", "rx", "ry", "stroke",
@@ -24,24 +27,26 @@ _ATTRIBUTES = {
 }  # fmt: skip
 
 
-def to_store(graph: Wiring, *, is_workflow: bool) -> str:
-    """The text to keep with a run, under `LABEL`."""
-    paths = [shape.path for part in sketch(graph).family() for shape in part.shapes if shape.path]
-    extra = {
-        path: _HELPER if is_workflow and is_helper(path[-1]) else {"id": f"shape{number}"}
-        for number, path in enumerate(paths)
-    }
-    source = to_dot(graph, extra)
-    if is_workflow:  # The file says none of this.
-        source = re.sub(r"each internal\.\w+ in internal\.\w+", "for each", source)
-        source = re.sub(r"\\n(on_error=\w+|fork=[^\\\"]*)", "", source)
-    return json.dumps({"dot": source, "paths": paths})
+def to_store(graph: Wiring, *, is_workflow: bool) -> dict[str, str]:
+    """The labels to keep with a run."""
+    whole = sketch(graph)
+    shapes = [shape for part in whole.family() for shape in part.shapes]
+    nodes = [shape for shape in shapes if shape.path]
+    if len(nodes) > _MOST_DRAWN:
+        return {}
+    extra = {shape: {"id": f"shape{number}"} for number, shape in enumerate(nodes)}
+    for shape in shapes if is_workflow else ():  # Its file says nothing of helpers and options.
+        if shape.path and is_helper(shape.path[-1]):
+            extra[shape] = _HELPER
+        shape.label = "for each" if shape.kind is Kind.MAP else shape.label.partition("\n")[0]
+    stored = {"dot": to_dot(whole, extra), "paths": [shape.path for shape in nodes]}
+    return {LABEL: json.dumps(stored)}
 
 
 def picture(history: History) -> tuple[str, Paths | None, list[str]]:
     """SVG in which `data-shape` numbers the nodes, their paths if it shows nesting, and names.
 
-    Raises `GraphError` if Graphviz is missing or fails.
+    Raises `GraphError` if Graphviz is missing or fails, or the graph is too large.
     """
     paths: Paths | None = None
     if LABEL in history.info.labels and not history.rewired:
@@ -50,6 +55,8 @@ def picture(history: History) -> tuple[str, Paths | None, list[str]]:
         names = [path[-1] for path in paths]
     else:
         source, names = "\n".join(_from_links(history)), list(history.links.out)
+    if len(names) > _MOST_DRAWN:
+        raise GraphError(f"A graph of more than {_MOST_DRAWN:,} nodes is listed, not drawn.")
     return "".join(_inert(ElementTree.fromstring(render(source, "svg")))), paths, names
 
 
@@ -63,7 +70,9 @@ def _from_links(history: History) -> Iterator[str]:
         for link in links:
             if link.to in ids:
                 width = 2.5 if link.kind == "map" else 1
-                style = _LINES.get(link.kind, "solid")
+                style = _LINES.get(
+                    link.kind, "dashed" if name in history.links.routers else "solid"
+                )
                 yield f"{ids[name]} -> {ids[link.to]} [style={style} penwidth={width}]"
     yield "}"
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from .._records import Question
 from ..store import Record, RunInfo
-from .arms import Arms
+from .arms import Arm, Arms
 from .links import Links
-from .places import Place, Turns, place_of
+from .places import Place, Position, Turns, place_of
 from .values import fields, readable, spelled
 
 ForkKey = tuple[Turns, int]
@@ -27,12 +28,21 @@ class Call:
     place: Place
     started: float
     ended: float
-    failed: bool = False
+    raised: bool = False  # A workflow's node may fail without that, and its path go on.
     error: str | None = None
     output: dict[str, Any] = field(default_factory=dict)
     changed: dict[str, Any] = field(default_factory=dict)
     attempts: list[tuple[float, str]] = field(default_factory=list)  # Those that failed earlier.
-    superseded: bool = False  # Whether it ran again after a resume.
+    superseded: bool = False  # Whether a resume went over this part of the run again.
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
+
+    @property
+    def opens(self) -> ForkKey:
+        """The fork that would follow it."""
+        return self.place.turns, self.place.step + (not self.place.selects)
 
 
 @dataclass
@@ -72,32 +82,42 @@ class History:
         self.is_workflow = info.labels.get("graphai.kind") == "workflow"
         self.started, self.ended = records[0].started, records[-1].ended
         self.input = fields(start["input"])
-        self.wiring = start["wiring"]
+        self._wiring = start["wiring"]
         self.rewired = False
         self.calls: list[Call] = []
-        self.latest: dict[str, Call] = {}
         self.questions: dict[str, Asked] = {}
         self.error: str | None = None
         self.failed_at = ""
-        self._overridden: set[str] = set()
+        self._replaced: set[str] = set()
+        self._open: set[str] = set()
         for record in records[1:]:
             self._read(record)
         if info.status != "failed":
             self.error, self.failed_at = None, ""
+        self.questions = {k: q for k, q in self.questions.items() if q.answered or k in self._open}
+        self.links = Links(self._wiring)
+        for call in self.calls:
+            if call.node in self.links.selects:
+                call.place = call.place._replace(selects=True)
+        _mark_superseded(self.calls)
 
     def _read(self, record: Record) -> None:
         body = json.loads(record.body)
         match record.kind:
             case "call" | "failure":
-                self._add(self._call(record, body))
+                self.calls.append(self._call(record, body))
             case "question":
                 self.questions[record.call_id] = Asked(record.call_id, record.node, readable(body))
+                self._open.add(record.call_id)
             case "answer" if asked := self.questions.get(record.call_id):
                 asked.answered, asked.answer = True, readable(body)
+            case "paused" | "finished":
+                # It leaves out the questions of cancelled arms, and those asked no longer.
+                self._open = set(body.get("questions", ()))
             case "wiring":
-                self.wiring, self.rewired = body, True
+                self._wiring, self.rewired = body, True
             case "values":
-                self._overridden.update(fields(body))
+                self._replaced.update(fields(body))
             case "failed":
                 self.error, self.failed_at = readable(body["error"]), record.node
 
@@ -112,17 +132,10 @@ class History:
             key = "wanted" if place.step < 0 else "choices" if type(value) is list else "choice"
             call.output = {key: value}
         if record.kind == "failure":
-            call.error = readable(body["error"])
+            call.raised, call.error = True, readable(body["error"])
         elif self.is_workflow:
             call.error = reported_failure(call.node, call.output)
-        call.failed = call.error is not None
         return call
-
-    def _add(self, call: Call) -> None:
-        if earlier := self.latest.get(call.id):
-            earlier.superseded = True
-        self.latest[call.id] = call
-        self.calls.append(call)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -130,21 +143,22 @@ class History:
         return {**self.input, **json.loads(self.info.labels.get("graphai.inputs", "{}"))}
 
     @property
-    def waiting(self) -> list[Asked]:
+    def waiting(self) -> list[Question]:
         """The questions that the run needs answered."""
-        if self.info.status in ("finished", "abandoned"):
-            return []
-        return [each for each in self.questions.values() if not each.answered]
+        asked = () if self.info.status == "abandoned" else self.questions.values()
+        return [Question(each.id, each.node, each.question) for each in asked if not each.answered]
 
-    @cached_property
-    def links(self) -> Links:
-        return Links(self.wiring)
+    def hides(self, node: str) -> bool:
+        """Whether the graph's author did not write `node` as one."""
+        return node in self.links.selects or (self.is_workflow and is_helper(node))
 
     @cached_property
     def shown(self) -> list[Call]:
-        """The calls, less a workflow's helpers unless they failed."""
-        hides = self.is_workflow
-        return [call for call in self.calls if call.failed or not (hides and is_helper(call.node))]
+        return [call for call in self.calls if call.failed or not self.hides(call.node)]
+
+    @cached_property
+    def current(self) -> list[Call]:
+        return [call for call in self.calls if not call.superseded]
 
     def visible(self, values: dict[str, Any]) -> dict[str, Any]:
         return {k: v for k, v in values.items() if not (self.is_workflow and is_internal(k))}
@@ -156,14 +170,26 @@ class History:
         return {k: v for k, v in values.items() if v != "" and not is_bookkeeping(k)}
 
     @cached_property
-    def arm_labels(self) -> dict[ForkKey, list[str]]:
-        """For each fork whose arms the records spell out, their labels."""
-        return self.follow(Arms(self.links, self.input))
-
-    def follow(self, arms: Arms) -> dict[ForkKey, list[str]]:
-        found = {}
-        for call in self.calls:
-            arms.forget([*self._overridden, *(key.partition("[")[0] for key in call.changed)])
-            if labels := arms.after(call.place.turns, call.node, call.output):
-                found[call.place.turns, call.place.step + 1] = labels
+    def forks(self) -> dict[ForkKey, dict[int, Arm]]:
+        """Each fork whose arms the records spell out."""
+        found, arms = {}, Arms(self.links, self.input, self._replaced)
+        for call in self.current:
+            arms.forget(key.partition("[")[0] for key in call.changed)
+            if call.raised or call.place.step < 0:
+                continue
+            if opened := arms.after(call.place.turns, call.node, call.output):
+                found[call.opens] = opened
         return found
+
+
+def _mark_superseded(calls: list[Call]) -> None:
+    """A record counts no longer once a newer one is at its place, or before that on its path."""
+    earliest: dict[Turns, Position] = {}
+    for call in reversed(calls):
+        place = call.place
+        call.superseded = earliest.get(place.turns) == place.position or any(
+            earliest.get(turns, position) < position
+            for turns, position in place.outward(past_branches=True)
+        )
+        for turns, position in place.outward(past_branches=False):
+            earliest[turns] = min(position, earliest.get(turns, position))

@@ -1,20 +1,28 @@
-"""A graph's links, read back from the description of its wiring that every run records."""
+"""A graph's links, read back from the description of its wiring that every run records.
+
+The description is by name, so it mixes nodes of different subgraphs that have the same one.
+"""
 
 import re
 from ast import literal_eval
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-_NAME = r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+from .._plan.topology import reachable
+
+_NAME = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _WAY = r"(?:may choose|has way \d+ to) "
+_TO = rf"(?P<to>{_NAME})"
 _FORMS = {
-    "join": re.compile(rf"{_WAY}the join of \[.*\] into {_NAME}"),
-    "map": re.compile(rf"{_WAY}a map of {_NAME} over {_NAME}"),
-    "choice": re.compile(rf"may choose {_NAME}"),
-    "edge": re.compile(rf"has way \d+ to {_NAME}"),
-    "branch": re.compile(rf"has branch \d+ to {_NAME}"),
-    "subgraph": re.compile(rf"is a subgraph that starts at {_NAME}"),
-    "reducer": re.compile(rf"reduces {_NAME}"),
+    "edge": re.compile(rf"{_WAY}{_TO}"),
+    "join": re.compile(
+        rf"{_WAY}the join of \[(?:(?P<single>{_NAME})|.*)\] into {_TO}(?P<claims>.* with fork=)?"
+    ),
+    "map": re.compile(rf"{_WAY}a map of {_TO} over (?P<over>{_NAME})"),
+    "branch": re.compile(rf"has branch \d+ to {_TO}"),
+    "subgraph": re.compile(rf"(?:is a subgraph that )?starts at {_TO}"),
+    "reducer": re.compile(rf"reduces {_TO}"),
 }
 
 
@@ -22,15 +30,39 @@ class Link(NamedTuple):
     kind: str
     to: str
     over: str = ""  # A map's key.
+    single: bool = False  # Whether a join has one source.
+    claims: bool = False  # Whether a join names its fork.
 
 
 class Links:
     def __init__(self, wiring: Mapping[str, Sequence[str]]) -> None:
         self.out = {name: list(_links(facts)) for name, facts in wiring.items()}
-        self.reduced = {link.to for link in self.out.pop("", ())}
+        own = self.out.pop("", ())
+        self.start = next((link.to for link in own if link.kind == "subgraph"), "")
+        self.reduced = {link.to for link in own if link.kind == "reducer"}
+        self.ends = {name for name, facts in wiring.items() if "is an end" in facts}
+        self.routers = {
+            name
+            for name, facts in wiring.items()
+            if any(fact.startswith("may choose") for fact in facts)
+        }
+        self.selects = {
+            f"{name}.select"
+            for name, links in self.out.items()
+            if Link("edge", f"{name}.select") in links
+        }
+
+    def of_kind(self, kind: str) -> list[Link]:
+        return [link for links in self.out.values() for link in links if link.kind == kind]
+
+    @cached_property
+    def inner(self) -> set[str]:
+        """The names that subgraphs use."""
+        starts = [link.to for link in self.of_kind("subgraph")]
+        return set(reachable(starts, lambda name: [link.to for link in self.out.get(name, ())]))
 
     def joins(self, source: str, destination: str) -> bool:
-        return Link("join", destination) in self.out.get(source, ())
+        return any(way.kind == "join" and way.to == destination for way in self.ways(source))
 
     def ways(self, node: str) -> list[Link]:
         """Where the path of `node` itself may go."""
@@ -41,5 +73,11 @@ def _links(facts: Sequence[str]) -> Iterator[Link]:
     for fact in facts:
         for kind, form in _FORMS.items():
             if found := form.match(fact):
-                yield Link(kind, *map(literal_eval, found.groups()))
+                parts = found.groupdict()
+                to, over = (_name(parts.get(key, "''")) for key in ("to", "over"))
+                yield Link(kind, to, over, bool(parts.get("single")), bool(parts.get("claims")))
                 break
+
+
+def _name(quoted: str) -> str:
+    return literal_eval(quoted) if "\\" in quoted else quoted[1:-1]

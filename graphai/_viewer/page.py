@@ -14,9 +14,10 @@ from typing import Any
 
 from ..errors import GraphError
 from .critical import critical_path
-from .drawing import picture
-from .history import Call, History, is_helper
+from .drawing import Paths, picture
+from .history import Call, History
 from .timeline import Clock, lanes
+from .unfinished import Due, unfinished
 from .values import as_text
 
 _LONGEST_VALUE = 100_000
@@ -24,14 +25,15 @@ _SCRIPTS = ("common.js", "details.js", "timeline.js", "graph.js", "main.js")
 
 
 def page(history: History) -> str:
-    data, clock, rows = _summary(history), Clock(history), lanes(history)
+    due = [each for each in unfinished(history) if each.node]
+    data, clock, rows = _summary(history), Clock(history), lanes(history, due)
     calls = [call for lane in rows for call in lane.calls]
     critical = set(critical_path(history))
     data |= {
         "span": clock.span,
         "busy": clock.busy,
         "folds": [fold._asdict() for fold in clock.folds],
-        "lanes": [{"label": lane.label, "depth": lane.depth} for lane in rows],
+        "lanes": [{"label": lane.label, "depth": lane.depth, "due": lane.due} for lane in rows],
         "calls": [
             _call(history, clock, call) | {"lane": number, "critical": call in critical}
             for number, lane in enumerate(rows)
@@ -42,8 +44,8 @@ def page(history: History) -> str:
         svg, paths, names = picture(history)
     except GraphError as error:
         svg, paths, names = "", None, list(history.links.out)
-        data["noPicture"] = str(error).partition(" to_mermaid()")[0]
-    data["nodes"] = _nodes(history, calls, paths, names)
+        data["noPicture"] = str(error)
+    data["nodes"] = _nodes(history, calls, due, paths, names)
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}",
@@ -106,35 +108,39 @@ def _bounded(text: str) -> str:
 
 
 def _nodes(
-    history: History, calls: list[Call], paths: list[tuple[str, ...]] | None, names: list[str]
+    history: History, calls: list[Call], due: list[Due], paths: Paths | None, names: list[str]
 ) -> list[dict[str, Any]]:
     """Each shape's calls and outcome. A subgraph has those of all the nodes inside it."""
+
+    def shapes(each: Call | Due) -> Paths:
+        path = (*each.place.within, each.node) if each.place.step >= 0 else ()
+        return [path[0 if paths else depth : depth + 1] for depth in range(len(path))]
+
     numbers: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for number, call in enumerate(calls):
-        if call.place.step >= 0:
-            path = (*call.place.within, call.node)
-            for depth in range(len(path)):
-                numbers[path[: depth + 1] if paths else path[depth : depth + 1]].append(number)
+        for path in shapes(call):
+            numbers[path].append(number)
+    reached = {path for each in due for path in shapes(each)}
     waiting, nodes = {each.node for each in history.waiting}, []
     for path in paths or [(name,) for name in names]:
         name, own = path[-1], [calls[number] for number in numbers[path]]
-        state = "waiting" if name in waiting else _outcome(own)
-        if name == history.failed_at and not own:
+        state = "waiting" if name in waiting else _outcome(own, path in reached)
+        if name == history.failed_at and state == "idle":
             state = "failed"
-        hidden = history.is_workflow and is_helper(name) and not own
+        hidden = history.hides(name) and not own
         nodes.append(
             {"name": " / ".join(path), "state": state, "calls": numbers[path], "hidden": hidden}
         )
     return nodes
 
 
-def _outcome(calls: list[Call]) -> str:
+def _outcome(calls: list[Call], due: bool) -> str:
     failed = [call.failed for call in calls if not call.superseded]
     if any(failed):
-        return "failed" if all(failed) else "mixed"
-    if any(call.attempts or call.failed for call in calls):
-        return "retried"
-    return "succeeded" if calls else "idle"
+        return "failed" if all(failed) and not due else "mixed"
+    if due or not failed:
+        return "unfinished" if due else "idle"
+    return "retried" if any(call.attempts or call.failed for call in calls) else "succeeded"
 
 
 def _asset(name: str) -> str:

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from .history import Call, History
-from .places import Turns, in_order
+from .places import Turns
+from .unfinished import Due
 
 _SHORTEST_FOLD = 1.0
 _FOLD_WIDTH = 0.03  # Of the time in which calls ran.
@@ -14,37 +15,43 @@ class Lane(NamedTuple):
     label: str
     depth: int
     calls: list[Call]
+    due: list[str]  # The nodes that it had come to, and did not finish.
 
 
-def lanes(history: History) -> list[Lane]:
+def lanes(history: History, due: list[Due]) -> list[Lane]:
     """The main path, then each arm and branch after the lane that it came from."""
-    grouped: dict[Turns, list[Call]] = {(): []}
-    for call in sorted(history.shown, key=lambda call: call.started):
-        turns = call.place.lane
-        grouped.setdefault(turns, []).append(call)
+    grouped: dict[Turns, list[Call | Due]] = {(): []}
+    parts: list[Call | Due] = [*sorted(history.shown, key=lambda call: call.started), *due]
+    for each in parts:
+        turns = each.place.lane
+        grouped.setdefault(turns, []).append(each)
         for depth, turn in enumerate(turns[:-1], 1):
             if turn.kind != "subgraph":
                 grouped.setdefault(turns[:depth], [])
     return [
-        Lane(_label(history, turns, calls), sum(t.kind != "subgraph" for t in turns), calls)
-        for turns, calls in sorted(grouped.items(), key=lambda pair: in_order(pair[0]))
+        Lane(
+            _label(history, turns, grouped[turns]),
+            sum(turn.kind != "subgraph" for turn in turns),
+            [each for each in grouped[turns] if isinstance(each, Call)],
+            [each.node for each in grouped[turns] if isinstance(each, Due)],
+        )
+        for turns in sorted(grouped, key=lambda turns: [(t.position, t.number) for t in turns])
     ]
 
 
-def _label(history: History, turns: Turns, calls: list[Call]) -> str:
+def _label(history: History, turns: Turns, parts: list[Call | Due]) -> str:
     if not turns:
         return "main"
     turn, name = turns[-1], ""
-    for call in calls:
-        if call.place.step >= 0:
-            inside = call.place.turns[len(turns) :]
-            name = inside[0].node if inside else call.node
+    for each in parts:
+        if each.place.step >= 0:
+            inside = each.place.turns[len(turns) :]
+            name = inside[0].node if inside else each.node
             break
     if turn.kind == "branch":
         return f"branch {name or f'of {turn.node}'}"
-    labels = history.arm_labels.get((turns[:-1], turn.step), [])
-    label = labels[turn.number] if turn.number < len(labels) else ""
-    return f"[{turn.number}] {label or name}".rstrip()
+    arm = history.forks.get((turns[:-1], turn.step), {}).get(turn.number)
+    return f"[{turn.number}] {(arm and arm.label) or name}".rstrip()
 
 
 class Fold(NamedTuple):

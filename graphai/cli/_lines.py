@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import time
 
-from rich.text import Text
-
+from .._extras import extra
 from ._text import counted, duration, one_line
 from ._tree import Fork, Path, Step, Tree
+
+with extra("cli"):
+    from rich.text import Text
 
 STYLES = {
     "running": "cyan",
@@ -17,10 +19,11 @@ STYLES = {
     "paused": "blue",
     "cancelled": "yellow",
     "interrupted": "yellow",
+    "unfinished": "yellow",
 }
-_MARKS = {"finished": "✓", "failed": "✗", "paused": "?", "cancelled": "⊘", "": "·"}
+_MARKS = {"finished": "✓", "failed": "✗", "paused": "?", "cancelled": "⊘", "unfinished": "○"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_URGENCY = ("running", "paused", "failed", "cancelled", "finished", "")
+_URGENCY = ("running", "paused", "failed", "unfinished", "cancelled", "", "finished")
 _BAR = 16
 
 
@@ -78,6 +81,8 @@ class _Drawer:
         """Running or paused if anything in it is, and otherwise as its last part ended."""
         if path not in self._states:
             states = [self._state_of(part) for part in self.parts(path)] or [""]
+            if path.in_doubt and states[-1] == "finished":
+                states.append("")
             if any(isinstance(p, Step) and p.state == "running" for p in path.parts.values()):
                 states.append("running")  # A hidden helper counts too.
             self._states[path] = next((s for s in _URGENCY[:2] if s in states), states[-1])
@@ -89,7 +94,7 @@ class _Drawer:
         return part.state or (self.state(part.inner) if part.inner else "")
 
     def mark(self, state: str) -> tuple[str, str]:
-        sign = _SPINNER[int(self.now * 10) % 10] if state == "running" else _MARKS[state]
+        sign = _SPINNER[int(self.now * 10) % 10] if state == "running" else _MARKS.get(state, "·")
         return f"{sign} ", STYLES.get(state, "dim")
 
     def step(self, step: Step, tag: str = "") -> _Row:
@@ -103,7 +108,11 @@ class _Drawer:
             )
         if step.tokens:
             text.append(f"  {counted(step.tokens, 'token')}", "dim")
-        if step.attempt > 1:
+        if state == "unfinished" == step.state:
+            text.append("  unfinished", "yellow")
+        elif step.attempt > 1 and state == "finished":  # It may have been a fallback that did.
+            text.append(f"  after {counted(step.attempt - 1, 'failed attempt')}", "yellow")
+        elif step.attempt > 1:
             text.append(f"  attempt {step.attempt}", "yellow")
         if running and step.tail:
             text.append(f"  {one_line(step.tail)[-40:]}", "italic dim")
@@ -138,14 +147,13 @@ class _Drawer:
             filled = _BAR * done // width
             text.append(f"{done:,}/{counted(width, 'arm')} ")
             text.append("━" * filled, "blue").append("─" * (_BAR - filled), "dim")
-        for state in _URGENCY[:4]:
+        for state in _URGENCY[:5]:
             text.append(f"  {tally[state]:,} {state}" if tally[state] else "", STYLES[state])
         return text
 
 
 def _tag(fork: Fork, index: int) -> str:
-    label = fork.labels[index] if index < len(fork.labels) else ""
-    return f"[{index}] {one_line(label, 40)}".rstrip()
+    return f"[{index}] {one_line(fork.label(index), 40)}".rstrip()
 
 
 def _note(words: str) -> _Row:

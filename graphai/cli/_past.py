@@ -11,7 +11,6 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from .._viewer.arms import Arms
 from .._viewer.history import Call, History
 from .._viewer.values import as_text
 from ..errors import suggestion
@@ -95,8 +94,9 @@ def _calls(history: History, wanted: str) -> list[Call]:
 
 def _overview(location: Location, history: History) -> None:
     info, console = history.info, _console()
-    tree = Tree(Arms(history.links, history.input), history.is_workflow)
+    tree = Tree(history.is_workflow)
     tree.recall(history)
+    tree.expect(history)
     title = one_line(f"Run {info.id}") + (f" of {_target(info)}" if _target(info) else "")
     console.print(Text.assemble(f"{title}: ", (info.status, STYLES.get(info.status, ""))))
     took = duration(history.ended - history.started)

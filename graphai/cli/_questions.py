@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._viewer.history import Asked
+from .._records import Question
 from .._viewer.values import as_text
 from ..errors import listing
 from ._exits import BadInput
@@ -67,7 +67,7 @@ def objection(question: Any, answer: Any) -> str | None:
     return f"{answer!r} is not an option. Answer with one of {listing(k for k, _ in options)}."
 
 
-def answers(texts: Sequence[str], waiting: Sequence[Asked]) -> dict[str, Any]:
+def answers(texts: Sequence[str], waiting: Sequence[Question]) -> dict[str, Any]:
     """Reads `--answer`. An answer is kept for good, so each is checked before any is given."""
     found = {}
     for text in texts:

@@ -69,7 +69,7 @@ def begin(target: Target, settings: Settings, run_id: str | None, *, journaled: 
     options: dict[str, Any] = {"run_id": stay.run_id}
     if journaled:
         picture = drawing.to_store(graph, is_workflow=target.is_workflow)
-        options["labels"] = target.labels() | {drawing.LABEL: picture}
+        options["labels"] = target.labels() | picture
     return stay.run(partial(graph.execute, input, **options), stay.tree(input))
 
 
@@ -125,7 +125,7 @@ class _Stay:
         self.links = Links(describe(self.graph._planned()))
 
     def tree(self, input: dict[str, Any]) -> Tree:
-        return Tree(Arms(self.links, input), self.target.is_workflow)
+        return Tree(self.target.is_workflow, Arms(self.links, input))
 
     def run(self, work: Work, tree: Tree) -> int:
         configure_logs()

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from time import time
 
 from .. import events
-from .._viewer.arms import Arms
+from .._viewer.arms import Arm, Arms
 from .._viewer.history import History, is_helper, reported_failure
 from .._viewer.places import Turns, place_of, turns_of
+from .._viewer.unfinished import unfinished
 from ._text import described
 
 _TAIL = 120
@@ -33,8 +34,11 @@ class Step:
 @dataclass(eq=False)
 class Fork:
     width: int | None = None
-    labels: list[str] = field(default_factory=list)
+    known: dict[int, Arm] = field(default_factory=dict)
     arms: "dict[int, Path]" = field(default_factory=dict)
+
+    def label(self, index: int) -> str:
+        return self.known[index].label if index in self.known else ""
 
 
 @dataclass(eq=False)
@@ -42,6 +46,7 @@ class Path:
     """Its parts are keyed by step and node. A fork's node is empty, so it sorts first."""
 
     parts: dict[tuple[int, str], Step | Fork] = field(default_factory=dict)
+    in_doubt: bool = False  # Whether it may have gone on after them.
 
     def step(self, number: int, node: str, turns: Turns) -> Step:
         found = self.parts.get((number, node))
@@ -57,36 +62,47 @@ class Path:
 
 
 class Tree:
-    def __init__(self, arms: Arms, is_workflow: bool) -> None:
+    def __init__(self, is_workflow: bool, arms: Arms | None = None) -> None:
+        """`arms` names the arms that events tell of."""
         self.root = Path()
         self.is_workflow = is_workflow
         self.tokens = 0
         self._arms = arms
         self._steps: dict[str, Step] = {}
-        self._labels: dict[str, list[str]] = {}
+        self._opened: dict[str, dict[int, Arm]] = {}
 
     def hides(self, step: Step) -> bool:
         return self.is_workflow and is_helper(step.node) and step.state != "failed"
 
     def recall(self, history: History) -> None:
         """Adds the stored calls, of which a resumed run sends no events."""
-        for call in history.latest.values():
-            if call.place.step < 0 or not call.id.endswith(call.node):
+        for call in history.current:
+            if call.place.step < 0 or (call.place.selects and not call.failed):
                 continue
-            step = self.step(call.id, call.node)
+            step = self._path(call.place.turns).step(call.place.step, call.node, call.place.turns)
             step.state, step.error = "failed" if call.failed else "finished", call.error or ""
-            step.started, step.ended = call.started, call.ended
-            step.attempt = len(call.attempts) + 1
-        for (turns, number), labels in history.follow(self._arms).items():
+            step.attempt = max(step.attempt, call.place.attempt, len(call.attempts) + 1)
+            if not (step.inner or call.place.attempt):  # A subgraph's records are of moments.
+                step.started, step.ended = call.started, call.ended
+        for (turns, number), arms in history.forks.items():
             fork = self._path(turns).fork(number)
-            fork.width, fork.labels = len(labels), labels
+            fork.width, fork.known = len(arms), arms
+
+    def expect(self, history: History) -> None:
+        """Adds the calls that a stored run had come to."""
+        for place, node in unfinished(history):
+            path = self._path(place.turns)
+            if node:
+                path.step(place.step, node, place.turns).state = "unfinished"
+            else:
+                path.in_doubt = True
 
     def hear(self, event: events.Event) -> None:
         if isinstance(event, events.Forked):
             *turns, last = turns_of(f"{event.prefix}0/")
             fork = self._path(tuple(turns)).fork(last.step)
-            labels = self._labels.pop(event.call_id, [])
-            fork.width, fork.labels = event.arms, labels if len(labels) == event.arms else []
+            arms = self._opened.pop(event.call_id, {})
+            fork.width, fork.known = event.arms, arms if len(arms) == event.arms else {}
         elif isinstance(event, events.NodeStarted):
             step = self.step(event.call_id, event.node)
             step.state, step.started, step.attempt, step.error = "running", time(), 1, ""
@@ -106,8 +122,10 @@ class Tree:
                 reason = reported_failure(step.node, output) if self.is_workflow else None
                 step.state, step.error = "failed" if reason else "finished", reason or ""
                 step.ended = time()
-                if labels := self._arms.after(step.turns, step.node, output):
-                    self._labels[event.call_id] = labels
+                if arms := self._arms:
+                    lists = {key: output[key] for key in arms.deciding if key in output}
+                    self._opened[event.call_id] = arms.after(step.turns, step.node, lists)
+                    arms.forget(lists)  # A later call may change them in place, unheard.
             case events.NodeFailed(error=error):
                 step.state, step.error, step.ended = "failed", described(error), time()
             case events.NodeCancelled() | events.NodePaused():
@@ -115,7 +133,7 @@ class Tree:
 
     def step(self, call_id: str, node: str) -> Step:
         if call_id not in self._steps:
-            turns, number = place_of(call_id, node)
+            turns, number, *_ = place_of(call_id, node)
             self._steps[call_id] = self._path(turns).step(number, node, turns)
         return self._steps[call_id]
 
@@ -124,8 +142,7 @@ class Tree:
         words, arms = [], ""
         for depth, turn in enumerate(step.turns):
             if turn.kind == "arm":
-                labels = self._path(step.turns[:depth]).fork(turn.step).labels
-                label = labels[turn.number] if turn.number < len(labels) else ""
+                label = self._path(step.turns[:depth]).fork(turn.step).label(turn.number)
                 arms += f" [{turn.number}] {label}".rstrip()
             else:
                 words.append(f"{turn.node}/" if turn.kind == "subgraph" else f"{turn.node} > ")
@@ -143,5 +160,6 @@ class Tree:
             else:
                 if step.inner is None or step.attempt < turn.number:
                     step.inner, step.attempt = Path(), turn.number
+                    step.state = "" if step.state == "failed" else step.state
                 path = step.inner
         return path

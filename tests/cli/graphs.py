@@ -2,6 +2,8 @@
 
 import operator
 import os
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -221,6 +223,47 @@ def unstorable():
         return {"client": object()}
 
     return Graph().add_node(connect)
+
+
+def alone(fn):
+    return Graph().add_node(node(fn, start=True, end=True))
+
+
+def noisy():
+    def shell_out():
+        subprocess.run(["echo", "a child's line"], check=True)
+        return {"huge": 10**5000} if os.path.exists("go") else {"ok": True}
+
+    return alone(shell_out)
+
+
+def quitting():
+    async def give_up():
+        sys.exit(0)
+
+    return alone(give_up)
+
+
+def cut_short():
+    """One arm fails when the other has done the first of its two steps."""
+    halfway = anyio.Event()
+
+    @node
+    async def load():
+        pass
+
+    @node
+    async def digest():
+        halfway.set()
+        await anyio.sleep_forever()
+
+    @node
+    async def crash():
+        await halfway.wait()
+        raise ValueError("no")
+
+    graph = Graph().add_parallel(begin, [load, crash]).add_edge(load, digest)
+    return graph.add_join([digest, crash], end)
 
 
 dead_end = Graph().add_node(begin).add_node(end)

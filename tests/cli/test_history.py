@@ -11,8 +11,9 @@ from graphai._viewer.drawing import LABEL, picture
 from graphai._viewer.history import History
 from graphai._viewer.places import Place, Turn, place_of
 from graphai._viewer.timeline import Clock, lanes
+from graphai._viewer.unfinished import unfinished
 from graphai.store import Record, RunInfo
-from tests.cli.graphs import Point, end
+from tests.cli.graphs import Point, begin, end
 
 
 def history(*calls, wiring=None, labels=None):
@@ -42,7 +43,7 @@ def critical(*calls, **options):
         ("3:a", "a", Place((), 3)),
         ("1.2/4:x/1.2/:y", "x/1.2/:y", Place((Turn("arm", 1, 2),), 4)),
         ("1:a/b#2/0:c", "c", Place((Turn("subgraph", 1, 2, "a/b"),), 0)),
-        ("1:sub#2", "sub", Place((), 1)),
+        ("1:sub#2", "sub", Place((), 1, attempt=2)),
         ("1:a>0/?", "a", Place((Turn("branch", 1, 0, "a"),), -1)),
     ],
 )
@@ -131,7 +132,7 @@ async def test_a_map_names_its_lanes_through_a_copy_of_its_list(names):
 
     graph = Graph().add_map(pick, node(lambda: None, name="work"), "items").add_join(["work"], end)
     run = await history_of(graph, {"found": [{"name": name} for name in names]})
-    assert [lane.label for lane in lanes(run)[1:]] == [
+    assert [lane.label for lane in lanes(run, [])[1:]] == [
         f"[{n}] {x}" for n, x in enumerate(names[1:])
     ]
 
@@ -144,4 +145,50 @@ async def test_sends_name_their_lanes():
 
     graph = Graph().add_edge(send, node(lambda: None, name="work")).add_join(["work"], end)
     run = await history_of(graph, {})
-    assert [lane.label for lane in lanes(run)] == ["main", "[0] first", "[1] work"]
+    assert [lane.label for lane in lanes(run, [])] == ["main", "[0] first", "[1] work"]
+
+
+def plain(name, output=None):
+    return node(lambda: output, name=name)
+
+
+def labels(run):
+    return [[arm.label for arm in arms.values()] for arms in run.forks.values()]
+
+
+@pytest.mark.real_clock
+async def test_a_map_is_not_named_after_a_list_that_its_arm_cannot_see():
+    @router(start=True)
+    async def send():
+        return {"items": ["outer"], "choices": [Send("arm", {"items": ["a", "b"]}, label="sent")]}
+
+    graph = Graph().add_edge(send, plain("arm")).add_map("arm", plain("work"), "items")
+    graph.add_join(["work"], plain("gather")).add_join(["gather"], end)
+    assert labels(await history_of(graph, {})) == [["sent"]]
+
+
+@pytest.mark.real_clock
+async def test_only_a_router_has_choices():
+    quiz = node(lambda: {"choices": ["red", "green", "blue"]}, name="quiz", start=True)
+    graph = Graph().add_parallel(quiz, [plain("a"), plain("b")]).add_join(["a", "b"], end)
+    run = await history_of(graph, {})
+    assert (labels(run), unfinished(run)) == ([["", ""]], [])
+
+
+@pytest.mark.real_clock
+async def test_a_select_is_no_call_and_gives_its_fork_a_width():
+    graph = Graph().add_parallel(begin, list(map(plain, "abc")), select=lambda: ["c", "a"])
+    run = await history_of(graph.add_join(list("abc"), end), {})
+    assert sorted(call.node for call in run.shown) == ["a", "begin", "c", "end"]
+    assert [[arm.node for arm in arms.values()] for arms in run.forks.values()] == [["a", "c"]]
+
+
+def test_what_followed_a_call_that_ran_again_counts_no_longer():
+    first = ("0:s", 0, 1), ("1.0/1:a", 1, 2), ("1.1/1:b", 1, 2), ("2:j", 2, 3), ("3:sorry", 3, 4)
+    run = history(*first, ("1.1/1:b", 5, 6), ("2:j", 6, 7))
+    assert [(call.node, call.started) for call in run.current] == [
+        ("s", 0),
+        ("a", 1),
+        ("b", 5),
+        ("j", 6),
+    ]

@@ -114,3 +114,11 @@ def test_zooming_into_a_long_lane_reaches_each_call(viewed):
         page.click("#next")
     assert page.get_attribute(".bar.chosen", "data-call") == "3:count"
     assert page.locator(".bar").count() < 50
+
+
+def test_a_call_that_never_ended_is_marked_in_every_pane(viewed, graphviz):
+    graphai("run", "graphs:cut_short", code=1)
+    page = viewed()
+    assert page.locator("[data-shape].unfinished text").all_text_contents() == ["digest"]
+    assert page.locator(".lane", has_text="[0] load").locator(".due").inner_text() == "○ digest"
+    assert "1 unfinished call" in page.text_content("#details")

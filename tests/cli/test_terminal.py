@@ -24,7 +24,7 @@ def test_the_tree_shows_arms_progress_retries_and_tokens_as_they_happen(terminal
         "├ ✓ work [0] file0",
         "├ ✓ work [1] file1",
         "├ ✓ work [2] file2",
-        "├ ✓ work [3] file3  3 tokens  attempt 2",
+        "├ ✓ work [3] file3  3 tokens  after 1 failed attempt",
         "├ ✓ work [4] file4  3 tokens",
         "└ ✓ work [5] file5  3 tokens",
         "✓ end",

@@ -7,6 +7,7 @@ import pytest
 from graphai import Graph
 from graphai._draw.dot import to_dot
 from graphai._draw.pictures import render
+from graphai._draw.sketch import sketch
 
 from .helpers import AWKWARD_NAMES, a_router, chain, laid_out, needs_dot, nodes
 
@@ -67,17 +68,12 @@ def test_a_subgraph_may_loop_to_itself_and_lack_an_end():
     assert len(edges) == 2
 
 
-def test_extra_attributes_reach_only_the_node_they_name():
-    inner = chain(chain(b, c).as_node("core")).as_node("shell")
-    extra = {
-        "a": {"fillcolor": "red", "class": "failed"},
-        "b": {"fillcolor": "red"},
-        "shell": {"fillcolor": "red", "penwidth": "9"},
-        ("shell", "core", "c"): {"fillcolor": "red"},
-    }
-    shapes, _ = laid_out(to_dot(chain(a, inner), extra))
+def test_extra_attributes_reach_only_their_own_shape():
+    whole = sketch(chain(a, chain(chain(b, c).as_node("core")).as_node("shell")))
+    named = {shape.label: shape for part in whole.family() for shape in part.shapes}
+    extra = {named[name]: {"fillcolor": "red", "penwidth": "9"} for name in ("a", "shell", "c")}
+    shapes, _ = laid_out(to_dot(whole, extra))
     assert {name for name in shapes if shapes[name]["fillcolor"] == "red"} == {"a", "shell", "c"}
-    assert shapes["a"]["class"] == "failed"
     assert shapes["core"]["penwidth"] == "2.5"
 
 

@@ -22,7 +22,7 @@ function duration(seconds) {
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const STATES = { mixed: "some failed", idle: "no call" };
+const STATES = { mixed: "some failed", idle: "no record", retried: "recovered" };
 const stateName = (state) => STATES[state] ?? state;
 
 /** Seconds since the run began, at a position on the timeline. */

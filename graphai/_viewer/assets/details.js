@@ -21,17 +21,16 @@ function showCall(call) {
     error,
   ]);
   byId("details").replaceChildren(
-    make("h3", "", call.node, " ", make("span", `badge ${call.state}`, call.state)),
+    make("h3", "", call.node, " ", make("span", `badge ${call.state}`, stateName(call.state))),
     facts([
       ["Lane", run.lanes[call.lane].label],
       ["Call", call.id],
       ["Began", `at ${duration(secondsAt(call.start))}`],
       ["Took", duration(call.end - call.start) + (call.critical ? ", on the critical path" : "")],
-      ["Attempts", String(attempts.length + 1)],
-      ["Later", call.superseded && "ran again when the run was resumed"],
+      ["Later", call.superseded && "a resume went over this part of the run again"],
     ]),
     part("Error", call.error && [["", call.error]], "error"),
-    part("Earlier attempts", attempts, "error"),
+    part("Failed attempts", attempts, "error"),
     part("Output", call.output),
     part("Changed in place", call.changed),
     call.output || call.error ? "" : make("p", "note", "It wrote nothing."),
@@ -64,6 +63,11 @@ function callRows(heading, calls) {
   return rows.length ? make("div", "", make("h4", "", heading), ...rows) : "";
 }
 
+function unfinished() {
+  const all = run.lanes.flatMap((lane) => lane.due.map((node) => [lane.label, node]));
+  return all.length ? make("div", "", make("h4", "", counted(all.length, "unfinished call")), facts(all.slice(0, 8))) : "";
+}
+
 function showRun() {
   const critical = run.calls.filter((call) => call.critical);
   const failed = run.calls.filter((call) => call.state === "failed" && !call.superseded);
@@ -78,11 +82,12 @@ function showRun() {
       ["Began", new Date(run.started * 1000).toLocaleString()],
       ["Elapsed", duration(run.elapsed)],
       ["In calls", duration(run.busy)],
-      ["Model", run.model],
+      ["First model", run.model],
     ]),
     part("Error", run.error && [["", run.error]], "error"),
     part("Questions", questions),
     callRows(counted(failed.length, "failed call"), failed),
+    unfinished(),
     callRows("Longest on the critical path", critical),
     part("Input", run.input),
   );

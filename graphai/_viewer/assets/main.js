@@ -18,9 +18,12 @@ function applyFilters() {
   const calls = (onlyNode ? onlyNode.calls.map((number) => run.calls[number]) : run.calls)
     .filter(FILTERS[byId("filter").value])
     .filter((call) => !words || searchable(call).includes(words));
-  const all = calls.length === run.calls.length;
+  const all = !onlyNode && calls.length === run.calls.length;
   view.matches = new Set(calls.sort((a, b) => a.start - b.start));
-  view.lanes = run.lanes.filter((lane) => all || lane.calls.some((call) => view.matches.has(call)));
+  const dueName = onlyNode?.name.split(" / ").at(-1);
+  view.lanes = run.lanes.filter(
+    (lane) => all || lane.due.includes(dueName) || lane.calls.some((call) => view.matches.has(call)),
+  );
   byId("count").textContent = all ? "" : counted(calls.length, "call");
   byId("only").hidden = !onlyNode;
   byId("only").textContent = `× ${onlyNode?.name}`;

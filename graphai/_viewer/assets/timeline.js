@@ -11,6 +11,9 @@ run.calls.forEach((call) => run.lanes[call.lane].calls.push(call));
 
 const longestName = run.lanes.reduce((most, lane) => Math.max(most, lane.label.length + 2 * lane.depth), 0);
 scroller.style.setProperty("--names", `clamp(90px, ${20 + 6.5 * longestName}px, 18vw)`);
+const anyDue = run.lanes.some((lane) => lane.due.length);
+scroller.style.setProperty("--due", anyDue ? "96px" : "10px");
+byId("due-legend").hidden = !anyDue;
 
 // The last bar keeps its least width in sight.
 const pixelsPerSecond = () => (byId("ticks").clientWidth - THINNEST) / view.span;
@@ -37,7 +40,7 @@ function bar(call, scale) {
   for (const name of ["critical", "superseded"]) element.classList.toggle(name, !!call[name]);
   element.classList.toggle("chosen", call === view.chosen);
   element.classList.toggle("faded", !view.matches.has(call));
-  element.title = `${call.node}: ${call.state}, ${duration(call.end - call.start)}`;
+  element.title = `${call.node}: ${stateName(call.state)}, ${duration(call.end - call.start)}`;
   element.dataset.call = call.id;
   element.onclick = () => chooseCall(call, false);
   for (const [at] of call.attempts ?? []) {
@@ -94,6 +97,7 @@ function draw() {
     name.style.paddingLeft = `${12 + 10 * Math.min(lane.depth, 8)}px`;
     const track = make("div", "track", ...folds(scale), ...bars(lane, scale));
     const element = make("div", (first + index) % 2 ? "lane odd" : "lane", name, track);
+    if (lane.due.length) element.append(make("div", "due", `○ ${lane.due.join(", ")}`));
     element.style.top = `${(first + index) * ROW}px`;
     return element;
   });
