@@ -1,23 +1,27 @@
-"""The `graphai` command. Each subcommand imports what it needs, so that `--help` starts fast."""
+"""The `graphai` command. Each subcommand imports what it needs, so that it starts fast."""
 
-import io
+import signal
 import sys
 
 from ..errors import GraphError
-from ._exits import Exit, complain
+from . import _streams
+from ._advice import advised
+from ._arguments import parse
+from ._commands import COMMANDS
+from ._exits import Exit
 
 __all__ = ["main"]
 
 
 def main() -> None:
     """Runs the command that `sys.argv` spells, and exits with its code."""
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _streams.prepare()
     try:
-        from ._app import app
-
-        app(prog_name="graphai")
+        options = parse(sys.argv[1:])
+        code = COMMANDS[options.command](options)
     except GraphError as error:  # What goes wrong in a run is reported with the run.
-        complain(str(error))
-        sys.exit(Exit.BAD_INPUT)
+        _streams.complain(advised(error))
+        code = Exit.BAD_INPUT
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    sys.exit(code)

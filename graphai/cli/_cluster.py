@@ -3,32 +3,39 @@
 import asyncio
 import os
 import shlex
-import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from .. import temporal
 from .._result import Result
 from ..errors import Paused
-from ..graph import Graph
 from . import _imports, _inputs, _questions
-from ._ending import Ending
-from ._exits import BadInput, Exit, say
+from ._ending import Ending, Outcome, outcome_of
+from ._exits import BadInput
 from ._logs import configure_logs
 from ._signals import stopped_by_signals
+from ._streams import say
 from ._target import Target
 from ._terminal import Terminal, attended
 
+Work = Callable[..., Awaitable[Result]]
+"""Follows the run, given `name` and `on_ask`."""
 
-@dataclass(frozen=True)
+
 class Cluster:
-    address: str
-    name: str
+    """A graph on a Temporal server."""
 
-    async def connect(self) -> Any:
+    def __init__(self, address: str, name: str, target: Target) -> None:
+        if target.is_workflow:
+            raise BadInput(f"Temporal runs a module:graph, and {target.name} is a workflow file.")
+        self.address, self.name, self.target = address, name, target
+        self.graph, _ = target.load()
+        temporal.check(self.graph)
+        configure_logs()
+
+    async def _connect(self) -> Any:
         from temporalio.client import Client
         from temporalio.envconfig import ClientConfig
 
@@ -39,91 +46,57 @@ class Cluster:
         except (RuntimeError, ValueError) as error:
             raise BadInput(f"Cannot connect to Temporal at {self.address}: {error}") from None
 
+    def serve(self, deps: str | None, slots: int) -> None:
+        options: dict[str, Any] = {
+            "deps": deps and _imports.find(deps),
+            "max_concurrent_activities": slots,
+        }
 
-def _graph(target: Target) -> Graph:
-    if target.is_workflow:
-        raise BadInput(f"Temporal runs a module:graph, and {target.name} is a workflow file.")
-    with redirect_stdout(sys.stderr):
-        graph = target.load()[0]
-    configure_logs()
-    return graph
+        async def work() -> None:
+            worker = temporal.worker(await self._connect(), self.graph, name=self.name, **options)
+            with stopped_by_signals("The worker was stopped."):
+                async with worker:
+                    say(f"Serving {self.target.name} on the task queue {worker.task_queue}.")
+                    await asyncio.Event().wait()
 
+        asyncio.run(work())
 
-def serve(cluster: Cluster, target: Target, deps: str | None, slots: int) -> int:
-    graph = _graph(target)
-    options: dict[str, Any] = {
-        "deps": deps and _imports.find(deps),
-        "max_concurrent_activities": slots,
-    }
+    def begin(self, run_id: str | None, json: bool) -> int:
+        run_id = run_id or os.urandom(8).hex()
+        input = _inputs.for_graph(self.graph, self.target.inputs)
 
-    async def work() -> None:
-        worker = temporal.worker(await cluster.connect(), graph, name=cluster.name, **options)
-        with stopped_by_signals("The worker was stopped."):
-            async with worker:
-                say(f"Serving {target.name} on the task queue {worker.task_queue}.")
-                await asyncio.Event().wait()
+        async def prepare(client: Any) -> Work:
+            return partial(temporal.execute, client, self.graph, input, run_id=run_id)
 
-    asyncio.run(work())
-    return Exit.FINISHED
+        return self._follow(run_id, json, prepare, cancels=True)
 
+    def go_on(self, run_id: str, answers: Sequence[str], json: bool) -> int:
+        async def prepare(client: Any) -> Work:
+            given = {}
+            if answers:
+                waiting = await temporal.questions(client, self.graph, run_id, name=self.name)
+                given = _questions.answers(answers, waiting)
+            return partial(temporal.resume, client, self.graph, run_id, answers=given)
 
-def begin(cluster: Cluster, target: Target, run_id: str | None, json: bool) -> int:
-    graph, run_id = _graph(target), run_id or os.urandom(8).hex()
-    input = _inputs.for_graph(graph, target.inputs)
+        return self._follow(run_id, json, prepare, cancels=False)
 
-    async def work(client: Any, **options: Any) -> Result:
-        return await temporal.execute(client, graph, input, run_id=run_id, **options)
+    def _follow(
+        self, run_id: str, json: bool, prepare: Callable[[Any], Awaitable[Work]], cancels: bool
+    ) -> int:
+        async def follow() -> Outcome:
+            work = await prepare(await self._connect())
+            say(f"Run {run_id} of {self.target.name}, on its workers at {self.address}")
+            on_ask = Terminal().ask if attended() else None
+            return await outcome_of(work(name=self.name, on_ask=on_ask), last_words)
 
-    return _follow(cluster, target, graph, run_id, json, work, cancels=True)
-
-
-def go_on(cluster: Cluster, target: Target, run_id: str, answers: Sequence[str], json: bool) -> int:
-    graph = _graph(target)
-
-    async def work(client: Any, **options: Any) -> Result:
-        given = {}
-        if answers:
-            waiting: Any = await temporal.questions(client, graph, run_id, name=cluster.name)
-            given = _questions.answers(answers, waiting)
-        return await temporal.resume(client, graph, run_id, answers=given, **options)
-
-    return _follow(cluster, target, graph, run_id, json, work, cancels=False)
-
-
-def _follow(
-    cluster: Cluster,
-    target: Target,
-    graph: Graph,
-    run_id: str,
-    json: bool,
-    work: Callable[..., Awaitable[Result]],
-    cancels: bool,
-) -> int:
-    temporal.check(graph)
-    words = ["graphai", "resume", run_id, "--temporal", cluster.address, "--graph", target.name]
-    resume = shlex.join(words + ["--name", cluster.name] * (cluster.name != "graphai"))
-    ending, began = Ending(run_id, False, json, resume, None), monotonic()
-
-    async def follow() -> Result | Exception | int:
-        client = await cluster.connect()
-        say(f"Run {run_id} of {target.name}, on the workers of that graph at {cluster.address}")
-        with stopped_by_signals(f"Stopped following run {run_id}.") as received:
-            try:
-                on_ask = Terminal().ask if attended() else None
-                return await work(client, name=cluster.name, on_ask=on_ask)
-            except BadInput:
-                raise
-            except Exception as error:
-                return error
-        return received[0]
-
-    outcome = asyncio.run(follow())
-    if isinstance(outcome, Paused):
-        return ending.paused(outcome)
-    if isinstance(outcome, int):
-        say(f"Run {run_id} was cancelled." if cancels else f"It goes on. Follow it with: {resume}")
-        return 128 + outcome
-    ending.resume = None  # On Temporal, a run that has ended is over.
-    if isinstance(outcome, Exception):
-        return ending.failed(outcome)
-    return ending.finished(outcome, monotonic() - began)
+        words = ["graphai", "resume", run_id, "--temporal", self.address]
+        words += ["--graph", self.target.name, *["--name", self.name] * (self.name != "graphai")]
+        resume, began = shlex.join(words), monotonic()
+        last_words = f"Stopped following run {run_id}."
+        outcome = asyncio.run(follow())
+        if isinstance(outcome, int) and not cancels:
+            say(f"It goes on. Follow it with: {resume}")
+            return 128 + outcome
+        # On Temporal, a run that has ended is over.
+        ending = Ending(run_id, False, json, resume if isinstance(outcome, Paused) else None, None)
+        return ending.report(outcome, monotonic() - began)

@@ -1,7 +1,8 @@
 """Reports how a run ended: its values on stdout, and everything else on stderr."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Awaitable
+from dataclasses import asdict, dataclass
 from traceback import format_exception
 from typing import Any
 
@@ -11,11 +12,26 @@ from .._result import Result
 from .._viewer.history import is_bookkeeping, is_internal
 from .._viewer.values import as_text
 from ..errors import GraphError, MissingInputError, Paused
-from ._exits import Exit, complain, say
-from ._questions import SHORT_ID, wording
-from ._text import counted, described, duration, labelled, one_line, print_json
+from ._advice import advised
+from ._exits import Exit
+from ._questions import listed
+from ._signals import stopped_by_signals
+from ._streams import complain, emit, emit_json, say
+from ._text import counted, described, duration, labelled, one_line
 
 _MOST_LISTED = 10
+
+Outcome = Result | Exception | int
+"""A run's result or error, or the number of the signal that stopped it."""
+
+
+async def outcome_of(run: Awaitable[Result], last_words: str) -> Outcome:
+    with stopped_by_signals(last_words) as received:
+        try:
+            return await run
+        except Exception as error:
+            return error
+    return received[0]
 
 
 def plain(value: Any) -> Any:
@@ -40,7 +56,26 @@ class Ending:
     resume: str | None
     view: str | None
 
-    def finished(self, result: Result, seconds: float) -> int:
+    def report(self, outcome: Outcome, seconds: float) -> int:
+        """Returns the exit code."""
+        match outcome:
+            case int(signal):
+                say(self.last_words)
+                self._print("cancelled", resume=self.resume)
+                return 128 + signal
+            case Paused():
+                return self._paused(outcome)
+            case Exception():
+                return self._failed(outcome)
+        return self._finished(outcome, seconds)
+
+    @property
+    def last_words(self) -> str:
+        onward = f"\nGo on with: {self.resume}" if self.resume else ""
+        return f"Run {self.run_id} was stopped.{onward}"
+
+    def _finished(self, result: Result, seconds: float) -> int:
+        sys.set_int_max_str_digits(0)  # The limit is for input, and these values are the run's own.
         values = {
             str(key): plain(value)
             for key, value in result.items()
@@ -66,46 +101,34 @@ class Ending:
             for key, value in values.items():
                 # A workflow's arms are long, and the node after their join has summed them up.
                 if not (self.is_workflow and (is_bookkeeping(key) or key == "parallel.results")):
-                    print(labelled(key, as_text(value)))
+                    emit(labelled(key, as_text(value)))
         return Exit.FINISHED
 
-    def failed(self, error: Exception) -> int:
+    def _failed(self, error: Exception) -> int:
         if not isinstance(error, GraphError) and (trace := _from_user(error)):
             say("".join(format_exception(None, error, trace)).rstrip())
         else:
-            complain("\n".join([described(error), *getattr(error, "__notes__", ())]))
-        if "cannot be stored" in str(error):
-            say("To run without a journal, pass --no-store.")
-        self._print("failed", error=described(error), resume=self.resume)
-        if isinstance(error, MissingInputError):
-            say(f"If it is an input, pass --input {error.key}=VALUE.")
-            return Exit.BAD_INPUT
+            complain("\n".join([advised(error), *getattr(error, "__notes__", ())]))
         say(f"Run {self.run_id} failed.")
-        if self.resume:
+        if missing := isinstance(error, MissingInputError) and error.key:
+            say(f"If it is an input, pass --input {missing}=VALUE.")
+        elif self.resume:
             say(f"Once the cause is fixed, go on with: {self.resume}")
-        return Exit.FAILED
+        self._print("failed", error=advised(error), resume=self.resume)
+        return Exit.BAD_INPUT if missing else Exit.FAILED
 
-    def paused(self, pause: Paused) -> int:
-        questions: Sequence[Question] = pause.questions
+    def _paused(self, pause: Paused) -> int:
+        questions = [Question(each.id, each.node, plain(each.question)) for each in pause.questions]
         for each in questions[:_MOST_LISTED]:
-            say(f"\nQuestion {each.id[:SHORT_ID]}\n{wording(each.node, plain(each.question))}")
+            say(listed(each))
+        if len(questions) > _MOST_LISTED:
+            say(f"\nAnd {len(questions) - _MOST_LISTED:,} more, which --json lists.")
         answer = "TEXT" if len(questions) == 1 else "ID=TEXT"
         say(f"\nRun {self.run_id} is paused at {counted(len(questions), 'question')}.")
         say(f"Go on with: {self.resume} --answer {answer}")
-        listed = [{"id": q.id, "node": q.node, "question": plain(q.question)} for q in questions]
-        self._print("paused", questions=listed, resume=self.resume)
+        self._print("paused", questions=list(map(asdict, questions)), resume=self.resume)
         return Exit.PAUSED
-
-    @property
-    def last_words(self) -> str:
-        onward = f"Go on with: {self.resume}" if self.resume else "It kept no journal."
-        return f"Run {self.run_id} was stopped.\n{onward}"
-
-    def stopped(self, signal: int) -> int:
-        say(self.last_words)
-        self._print("cancelled", resume=self.resume)
-        return 128 + signal
 
     def _print(self, status: str, **fields: Any) -> None:
         if self.json:
-            print_json({"run": self.run_id, "status": status, **fields})
+            emit_json({"run": self.run_id, "status": status, **fields})

@@ -46,8 +46,8 @@ def find_graph(reference: str) -> Graph:
             raise _broken(f"Calling {reference} with no arguments", error) from error
     if not isinstance(found, Graph):
         raise BadInput(
-            f"{reference} gives a {type(found).__name__}. Name a Graph, or a function that takes "
-            "no arguments and returns one."
+            f"{reference} gives a value of type {type(found).__name__}. Name a Graph, or a plain "
+            "function that takes no arguments and returns one."
         )
     return found
 
@@ -58,6 +58,8 @@ def _module(source: str) -> ModuleType:
     if file is not None:
         if not file.is_file():
             raise BadInput(f"There is no file {source!r}.")
+        if "." in file.stem:
+            raise BadInput(f"Python cannot import {source}: its name has another dot. Rename it.")
         name, folders = file.stem, [str(file.parent), *folders]
     sys.path[:0] = folders
     try:

@@ -1,14 +1,15 @@
 """`KEY=TEXT` and `KEY:=JSON` on the command line, and the values that they stand for."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from .._signature import annotation
-from ..errors import GraphError, listing, suggestion
+from ..errors import listing, suggestion
 from ..graph import Graph
-from ._exits import BadInput, say
+from ._exits import BadInput
+from ._streams import say
 
 
 def pair(option: str, text: str) -> tuple[str, Any]:
@@ -26,18 +27,11 @@ def pair(option: str, text: str) -> tuple[str, Any]:
         ) from None
 
 
-def pairs(option: str, texts: Iterable[str]) -> dict[str, Any]:
-    return dict(pair(option, text) for text in texts)
-
-
 def for_graph(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
     """Gives each input the type of the schema field or node parameter of its name."""
     start, hints = graph.start_node, _hints(graph)
     input = {key: _typed(key, value, hints.get(key)) for key, value in given.items()}
-    try:
-        complete = graph._input(dict(input))
-    except GraphError as error:
-        raise BadInput(str(error)) from None
+    complete = graph._input(dict(input))
     if start and (missing := [key for key in start.signature.required if key not in complete]):
         raise BadInput(
             f"Node {start.name!r} needs {listing(missing)}. Pass --input {missing[0]}=VALUE."
@@ -64,10 +58,10 @@ def _hints(graph: Graph) -> dict[str, Any]:
 
 
 def _typed(key: str, value: Any, hint: Any) -> Any:
-    from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
     if hint is None or isinstance(hint, str):
         return value
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
     try:
         adapter = TypeAdapter(hint)
         try:

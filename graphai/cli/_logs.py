@@ -1,25 +1,22 @@
 """Keeps a run's log lines as harmless to a terminal as the rest of its output."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import structlog
 
-from ._exits import say
+from .._log import _LEVELS, enabled
+from ._streams import say
 from ._text import one_line
-
-_LEVELS = ("debug", "info", "warning", "error", "critical")
 
 
 def configure_logs() -> None:
     """A module that has configured structlog keeps its own way."""
     if not structlog.is_configured():
-        level = os.environ.get("GRAPHAI_LOG_LEVEL", "").strip().lower()
-        least = _LEVELS.index(level if level in _LEVELS else "warning")
+        least = 10 + 10 * [*map(enabled, _LEVELS)].index(True)
         structlog.configure(
             processors=[structlog.processors.format_exc_info, _write],
-            wrapper_class=structlog.make_filtering_bound_logger(10 + 10 * least),
+            wrapper_class=structlog.make_filtering_bound_logger(least),
         )
 
 

@@ -6,26 +6,25 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
-
 from .. import events
-from ._exits import say
+from .._extras import extra
 from ._lines import lines
+from ._streams import results, say
 from ._text import counted, described, duration, one_line
 from ._tree import Tree
+
+with extra("cli"):
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
 
 _FRAME = 0.1
 _ARMS = 12
 
 
 class Silent:
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
-
     def hear(self, event: events.Event) -> None:
-        self.tree.hear(event)
+        pass
 
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
@@ -38,8 +37,11 @@ class Silent:
 
 
 class Plain(Silent):
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+
     def hear(self, event: events.Event) -> None:
-        super().hear(event)
+        self.tree.hear(event)
         if isinstance(event, events.Forked):
             node = event.node.partition(".")[0] if self.tree.is_workflow else event.node
             say(f"forked    {one_line(node)}  {counted(event.arms, 'arm')}")
@@ -67,10 +69,13 @@ class Plain(Silent):
 
 class Animated(Silent):
     def __init__(self, tree: Tree, console: Console) -> None:
-        super().__init__(tree)
+        self.tree = tree
         self._console = console
         self._live: Live | None = None
         self._began = monotonic()
+
+    def hear(self, event: events.Event) -> None:
+        self.tree.hear(event)
 
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
@@ -125,11 +130,9 @@ def _block(rows: list[Text]) -> Text:
     return Text("\n", no_wrap=True, overflow="ellipsis").join(rows)
 
 
-def progress(tree: Tree, *, quiet: bool, piped: bool) -> Silent:
-    if quiet:
-        return Silent(tree)
+def progress(tree: Tree) -> Silent:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    fancy = sys.stderr.isatty() and console.encoding.startswith("utf")
-    if piped or not fancy or console.is_dumb_terminal:
-        return Plain(tree)
-    return Animated(tree, console)
+    fancy = console.encoding.startswith("utf") and not console.is_dumb_terminal
+    if fancy and results().isatty() and sys.stderr.isatty():
+        return Animated(tree, console)
+    return Plain(tree)

@@ -11,7 +11,7 @@ from ._exits import BadInput
 from ._inputs import pair
 from ._text import clean, one_line
 
-SHORT_ID = 8
+_SHORT_ID = 8
 _YES_NO = re.compile("y|yes|n|no", re.IGNORECASE)
 
 
@@ -41,6 +41,10 @@ def wording(node: str, question: Any) -> str:
     if question.get("freeform") and options:
         rows.append("  Or answer in your own words.")
     return "\n".join(rows)
+
+
+def listed(asked: Question) -> str:
+    return f"\nQuestion {asked.id[:_SHORT_ID]}\n{wording(asked.node, asked.question)}"
 
 
 def objection(question: Any, answer: Any) -> str | None:
@@ -77,13 +81,13 @@ def answers(texts: Sequence[str], waiting: Sequence[Question]) -> dict[str, Any]
             asked, answer = meant[0], pair("--answer", text)[1]
         elif not waiting:
             raise BadInput("This run has no unanswered question. Resume it without --answer.")
-        elif len(waiting) == 1 and not re.match(rf"[0-9a-f]{{{SHORT_ID},}}:?=", text):
+        elif len(waiting) == 1 and not re.match(rf"[0-9a-f]{{{_SHORT_ID},}}:?=", text):
             asked, answer = waiting[0], text
         else:
-            ids = listing(each.id[:SHORT_ID] for each in waiting)
+            ids = listing(each.id[:_SHORT_ID] for each in waiting)
             raise BadInput(f"Write --answer ID=TEXT, where ID is one of {ids}.")
         if asked.id in found:
-            raise BadInput(f"Question {asked.id[:SHORT_ID]} is answered twice. Give one answer.")
+            raise BadInput(f"Question {asked.id[:_SHORT_ID]} is answered twice. Give one answer.")
         if reason := objection(asked.question, answer):
             raise BadInput(reason)
         found[asked.id] = answer

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import shlex
-import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -17,17 +16,18 @@ from .._journal.wiring import describe
 from .._result import Result
 from .._viewer import drawing
 from .._viewer.arms import Arms
+from .._viewer.history import History
 from .._viewer.links import Links
-from ..errors import Paused, listing, suggestion
+from ..errors import GraphError, listing, suggestion
 from ..events import Event, RunStarted
 from ..graph import Graph
-from . import _inputs, _questions, _static
-from ._ending import Ending
-from ._exits import BadInput, Exit, say
+from . import _inputs, _questions
+from ._ending import Ending, Outcome, outcome_of
+from ._exits import BadInput
 from ._logs import configure_logs
-from ._progress import progress
-from ._signals import stopped_by_signals
+from ._progress import Silent, progress
 from ._stores import Location
+from ._streams import say
 from ._target import Target
 from ._terminal import Terminal, attended
 from ._tree import Tree
@@ -48,8 +48,8 @@ class Settings:
     quiet: bool
 
     @classmethod
-    def given(cls, store: str | None, allow: list[str] | None, json: bool, quiet: bool) -> Self:
-        words = [word.strip() for each in allow or () for word in each.split(",")]
+    def given(cls, store: str | None, allow: list[str], json: bool, quiet: bool) -> Self:
+        words = [word.strip() for each in allow for word in each.split(",")]
         for word in words:
             if word not in _PERMISSIONS:
                 hint = suggestion(word, _PERMISSIONS)
@@ -58,9 +58,6 @@ class Settings:
 
 
 def begin(target: Target, settings: Settings, run_id: str | None, *, journaled: bool) -> int:
-    if target.dry_run and not target.is_workflow:
-        _static.rehearse(target, settings.json)
-        return Exit.FINISHED
     if run_id is not None and (run_id in ("", "last") or run_id.startswith("-")):
         raise BadInput(f"--run-id cannot be {run_id!r}: no other command could name that run.")
     stay = _Stay(target, settings, run_id or os.urandom(4).hex(), journaled)
@@ -70,7 +67,7 @@ def begin(target: Target, settings: Settings, run_id: str | None, *, journaled: 
     if journaled:
         picture = drawing.to_store(graph, is_workflow=target.is_workflow)
         options["labels"] = target.labels() | picture
-    return stay.run(partial(graph.execute, input, **options), stay.tree(input))
+    return stay.run(partial(graph.execute, input, **options), stay.display(input, None))
 
 
 def go_on(
@@ -89,10 +86,8 @@ def go_on(
     stay = _Stay(replace(target, model=model or target.model), settings, history.info.id, True)
     if model:
         stay.repeated += f" --model {shlex.quote(model)}"
-    tree = stay.tree(history.input)
-    tree.recall(history)
     work = partial(stay.graph.resume, stay.run_id, answers=given, retry_failed=retry_failed)
-    return stay.run(work, tree)
+    return stay.run(work, stay.display({}, history))
 
 
 def _preflight(graph: Graph) -> None:
@@ -108,26 +103,29 @@ class _Stay:
     """A run's time in this process. Making one finds every fault that needs no work."""
 
     def __init__(self, target: Target, settings: Settings, run_id: str, journaled: bool) -> None:
-        self.target, self.settings, self.run_id, self.journaled = (
-            target,
-            settings,
-            run_id,
-            journaled,
-        )
+        self.target, self.settings = target, settings
+        self.run_id, self.journaled = run_id, journaled
         self.repeated = f" --allow {','.join(settings.allow)}" if settings.allow else ""
         self.terminal = Terminal() if attended() else None
         self.began: float | None = None
         confirm = self.terminal.confirm if self.terminal else None
-        with redirect_stdout(sys.stderr):
-            self.graph, _ = target.load(settings.allow, confirm)
+        self.graph, _ = target.load(settings.allow, confirm)
         if target.is_workflow and not target.dry_run:
             _preflight(self.graph)
-        self.links = Links(describe(self.graph._planned()))
+        self.plan = self.graph._planned()
 
-    def tree(self, input: dict[str, Any]) -> Tree:
-        return Tree(self.target.is_workflow, Arms(self.links, input))
+    def display(self, input: dict[str, Any], past: History | None) -> Silent:
+        if self.settings.quiet:
+            return Silent()
+        # No event tells of a change in place, so a list that some node takes names no arms.
+        taken = self.plan.taken
+        fixed = {} if taken is None else {k: v for k, v in input.items() if k not in taken}
+        tree = Tree(self.target.is_workflow, Arms(Links(describe(self.plan)), fixed))
+        if past is not None:
+            tree.recall(past)
+        return progress(tree)
 
-    def run(self, work: Work, tree: Tree) -> int:
+    def run(self, work: Work, display: Silent) -> int:
         configure_logs()
         location, journaled = self.settings.location, self.journaled
         ending = Ending(
@@ -137,22 +135,16 @@ class _Stay:
             resume=location.command("resume", self.run_id) + self.repeated if journaled else None,
             view=location.command("view", self.run_id) if journaled else None,
         )
-        match asyncio.run(self._watch(work, tree, ending.last_words)):
-            case int(signal):
-                return ending.stopped(signal)
-            case Paused() as pause:
-                return ending.paused(pause)
-            case Exception() as error:
-                if self.began is None:  # Such as a run id that is taken, or a run that is held.
-                    raise error
-                return ending.failed(error)
-            case result:
-                return ending.finished(result, monotonic() - (self.began or 0))
+        try:
+            outcome = asyncio.run(self._watch(work, display, ending.last_words))
+        except SystemExit as stop:  # Its code, which may be 0, is not the run's.
+            outcome = GraphError(f"A node called sys.exit({stop.code!r}) before the run's end.")
+        if self.began is None and isinstance(outcome, Exception):
+            raise location.reworded(outcome, self.run_id)
+        return ending.report(outcome, monotonic() - (self.began or 0))
 
-    async def _watch(self, work: Work, tree: Tree, last_words: str) -> Result | Exception | int:
-        """The run's result or error, or the number of the signal that stopped it."""
+    async def _watch(self, work: Work, display: Silent, last_words: str) -> Outcome:
         settings, terminal = self.settings, self.terminal
-        display = progress(tree, quiet=settings.quiet, piped=not sys.stdout.isatty())
         if terminal is not None:
             terminal.set_aside = display.set_aside
 
@@ -164,13 +156,6 @@ class _Stay:
             display.hear(event)
 
         opened = settings.location.open(create=True) if self.journaled else nullcontext()
-        # What nodes print must not spoil the JSON.
-        with redirect_stdout(sys.stderr if settings.json else sys.stdout):
-            async with opened as store, display.shown():
-                with stopped_by_signals(last_words) as received:
-                    try:
-                        on_ask = terminal.ask if terminal else None
-                        return await work(store=store, on_event=hear, on_ask=on_ask)
-                    except Exception as error:
-                        return error
-        return received[0]
+        async with opened as store, display.shown():
+            on_ask = terminal.ask if terminal else None
+            return await outcome_of(work(store=store, on_event=hear, on_ask=on_ask), last_words)

@@ -1,6 +1,7 @@
 """Where runs are kept, and which one is meant."""
 
 import os
+import re
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,8 +10,8 @@ from pathlib import Path
 from typing import Self
 
 from .._viewer.history import History
-from ..errors import StoreError, listing
-from ..store import RunInfo, Store, open_store
+from ..errors import listing
+from ..store import RefusedError, RunInfo, Store, open_store
 from ._exits import BadInput
 
 _DEFAULT = ".graphai/runs.db"
@@ -26,9 +27,14 @@ class Location:
     @classmethod
     def given(cls, option: str | None) -> Self:
         address = option or os.environ.get("GRAPHAI_STORE") or _DEFAULT
-        # Whatever may be a connection string is left for the store to accept or refuse.
-        if any(mark in address for mark in ("://", "postgres:", "postgresql:", "=", ":memory:")):
+        if address.startswith(("postgresql://", "postgres://")):
             return cls(address, "the store", " --store URL" if option else "", is_file=False)
+        # The message does not quote it, as it may hold a password.
+        if re.search(r"://|^(postgres(ql)?|:memory):|(^|\s)(host|dbname|password)\s*=", address):
+            raise BadInput(
+                f"{'--store' if option else 'GRAPHAI_STORE'} takes the path of a SQLite file, or "
+                "a URL that starts with postgresql://."
+            )
         again = f" --store {shlex.quote(address)}" if option else ""
         return cls(os.path.abspath(address), address, again, is_file=True)
 
@@ -38,6 +44,18 @@ class Location:
 
     def command(self, name: str, run_id: str) -> str:
         return f"graphai {name} {shlex.quote(run_id)}{self.option}"
+
+    def reworded(self, error: Exception, run_id: str) -> Exception:
+        """What kept a run from starting, with commands for advice if the store refused it."""
+        match error:
+            case RefusedError(reason="used id"):
+                return BadInput(
+                    f"The run id {run_id!r} is already used. Choose another --run-id, or go on "
+                    f"with: {self.command('resume', run_id)}"
+                )
+            case RefusedError(reason="held"):
+                return BadInput(f"{error} See how far it is with: {self.command('show', run_id)}")
+        return error
 
     @asynccontextmanager
     async def open(self, *, create: bool = False) -> AsyncIterator[Store]:
@@ -61,7 +79,7 @@ class Location:
             return History(info, await store.history(info.id))
 
     async def _find(self, store: Store, name: str) -> RunInfo:
-        with suppress(StoreError):
+        with suppress(RefusedError):
             return await store.run(name)
         if name == "last":
             found = await store.runs(limit=1)

@@ -2,17 +2,22 @@
 
 import json
 import os
+import sys
 import warnings
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import suggestion
 from ..graph import Graph
-from ..store import RunInfo
 from . import _imports, _inputs
-from ._exits import BadInput, say
+from ._exits import BadInput
+from ._streams import say
+
+if TYPE_CHECKING:
+    from ..store import RunInfo
 
 Confirm = Callable[[str], Awaitable[bool]]
 
@@ -34,19 +39,19 @@ class Target:
     def named(
         cls,
         name: str,
-        inputs: list[str] | None,
+        inputs: Sequence[str] = (),
         model: str | None = None,
         nodes: str | None = None,
-        workdir: Path | None = None,
+        workdir: str | None = None,
         dry_run: bool = False,
     ) -> Self:
         if workdir is not None and not os.path.isdir(workdir):
-            raise BadInput(f"--workdir needs a directory, and {str(workdir)!r} is not one.")
-        given, where = _inputs.pairs("--input", inputs or ()), str(workdir) if workdir else None
-        return cls(name, _is_workflow(name), os.getcwd(), given, model, nodes, where, dry_run)
+            raise BadInput(f"--workdir needs a directory, and {workdir!r} is not one.")
+        given = dict(_inputs.pair("--input", each) for each in inputs)
+        return cls(name, _is_workflow(name), os.getcwd(), given, model, nodes, workdir, dry_run)
 
     @classmethod
-    def of_run(cls, info: RunInfo) -> Self:
+    def of_run(cls, info: "RunInfo") -> Self:
         labels = {key.removeprefix("graphai."): value for key, value in info.labels.items()}
         if "graphai.kind" not in info.labels:
             raise BadInput(
@@ -82,8 +87,10 @@ class Target:
         self, allow: Collection[str] = (), confirm: Confirm | None = None
     ) -> tuple[Graph, int]:
         """The graph, and how many warnings were printed."""
-        if self.is_workflow:
-            return self._load_workflow(allow, confirm)
+        with redirect_stdout(sys.stderr):  # What a module prints as it is imported is no result.
+            return self._load_workflow(allow, confirm) if self.is_workflow else self._import(allow)
+
+    def _import(self, allow: Collection[str]) -> tuple[Graph, int]:
         given = {"model": self.model, "nodes": self.nodes, "workdir": self.workdir, "allow": allow}
         for option, value in given.items():
             if value:
@@ -96,7 +103,7 @@ class Target:
         nodes = _imports.find(self.nodes) if self.nodes else None
         if not isinstance(nodes, Mapping | None):
             raise BadInput(
-                f"--nodes needs a dict from names to functions, and {self.nodes} is a "
+                f"--nodes needs a dict from names to functions, and {self.nodes} is of type "
                 f"{type(nodes).__name__}."
             )
         with warnings.catch_warnings(record=True) as caught:

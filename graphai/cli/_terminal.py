@@ -10,8 +10,8 @@ import anyio
 
 from .._records import Question
 from ._ending import plain
-from ._exits import say
 from ._questions import objection, wording
+from ._streams import say
 
 
 def attended() -> bool:

@@ -26,9 +26,9 @@ def labelled(key: str, text: str) -> str:
     return "\n".join([f"{one_line(key)}:", *(f"  {line}".rstrip() for line in lines)])
 
 
-def print_json(data: Any) -> None:
+def as_json(data: Any) -> str:
     # Escaped to ASCII, it holds nothing that a terminal obeys, and fits any encoding.
-    print(json.dumps(_finite(data), indent=2))
+    return json.dumps(_finite(data), indent=2)
 
 
 def _finite(data: Any) -> Any:

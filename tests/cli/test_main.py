@@ -22,16 +22,20 @@ def test_the_installed_script_lists_its_commands():
     assert set(COMMANDS) <= set(done.stdout.decode().split())
 
 
+def test_no_command_is_bad_input_and_gets_the_help():
+    assert set(COMMANDS) <= set(graphai(code=2).stderr.split())
+
+
 def test_help_imports_nothing_that_only_a_run_needs():
     done = with_prelude("import atexit; atexit.register(lambda: print(*sys.modules))", "--help")
-    heavy = {"openai", "lark", "jinja2", "pydantic", "structlog", "rich.console", "sqlite3"}
-    assert "typer" in done.stdout.split()
+    heavy = {"openai", "lark", "jinja2", "pydantic", "structlog", "rich", "sqlite3"}
+    assert "argparse" in done.stdout.split()
     assert heavy.isdisjoint(done.stdout.split())
 
 
 @pytest.mark.parametrize(
     ("package", "extra"),
-    [("typer", "cli"), ("rich", "cli"), ("lark", "workflow"), ("openai", "workflow")],
+    [("rich", "cli"), ("lark", "workflow"), ("openai", "workflow")],
 )
 def test_a_missing_extra_is_one_line_before_any_work(package, extra):
     file = workflow('ask [shape=tab, prompt="Hi"]; start -> ask -> exit')
@@ -58,7 +62,7 @@ def test_every_option_is_documented(command):
         ("run .", "is a directory"),
         ("run nowhere:graph", "no module 'nowhere'"),
         ("run graphs:helo", "Did you mean 'hello'"),
-        ("run graphs:not_a_graph", "gives a int"),
+        ("run graphs:not_a_graph", "of type int"),
         ("run graphs:note", "with no arguments failed"),
         ("run graphs:hello", "Pass --input name=VALUE"),
         ("run graphs:hello -i name", "KEY=TEXT or KEY:=JSON"),
@@ -71,6 +75,16 @@ def test_every_option_is_documented(command):
         ("run graphs:hello -i name=a --run-id last", "cannot be 'last'"),
         ("draw graphs:hello -o a.gif", "must end in"),
         ("draw graphs:hello -o nowhere/a.dot", "Cannot write"),
+        ("draw graphs:hello --dot -o a.mmd", "--dot does not go with"),
+        ("run graphs:hello --store a.db --no-store", "--store does not go with --no-store"),
+        ("run graphs:hello --store :memory:", "--store takes the path"),
+        ("run graphs:hello --quite", "Did you mean '--quiet'"),
+        ("run", "TARGET"),
+        ("--json runs", "--json goes after the command"),
+        ("run graphs:hello --store --json", "--store: expected one argument"),
+        ("resume last --answer=--", "--answer needs a value"),
+        ("show --store -x.db", "-x.db does not exist"),
+        ("runs --limit 0", "at least 1"),
         ("show", "no runs here"),
         ("resume abc", "no runs here"),
     ],

@@ -17,7 +17,7 @@ def test_runs_are_listed_newest_first_and_filtered():
     ]
     assert [each["run"] for each in as_json("runs", "--status", "failed")] == ["abc1"]
     assert "--limit" in graphai("runs", "--limit", "1").stderr
-    assert "Did you mean 'paused'" in refusal("runs", "--status", "pause")
+    assert "--status must be" in refusal("runs", "--status", "pause")
     assert as_json("show", "abc")["error"] == "ValueError: not yet"
     assert "several ids" in refusal("show", "ab")
     assert "no run 'x'" in refusal("show", "x")
@@ -48,6 +48,14 @@ def test_looking_back_never_imports_the_target():
     assert graphai("view").stdout == "run-a_b.html\n"
     assert not Path("imported").exists()
     assert "overwrite the store" in refusal("view", "-o", ".graphai/runs.db")
+    assert "overwrite the store" in refusal("view", "-o", ".graphai/runs.db-wal")
+
+
+def test_an_arm_that_was_cancelled_halfway_is_not_shown_as_done():
+    graphai("run", "graphs:cut_short", code=1)
+    shown = graphai("show").stdout
+    for words in "◆ 1/2 arms", "1 failed  1 unfinished", "├ ○ [0]", "└ ○ digest  unfinished":
+        assert words in shown
 
 
 def test_output_survives_an_ascii_stream():
@@ -62,7 +70,7 @@ def test_a_reader_that_leaves_early_causes_no_traceback(background):
     graphai("run", "graphs:wide", "-i", "count=1000", "-q")
     process = background("show", "--json")
     process.stdout.close()
-    assert process.stderr.read() == ""
+    assert (process.stderr.read(), process.wait()) == ("", 141)
 
 
 def test_a_run_begun_in_python_is_shown_and_drawn_from_its_wiring(viewed, graphviz):

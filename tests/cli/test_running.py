@@ -1,11 +1,12 @@
 import os
 import shlex
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.cli.helpers import as_json, calls, eventually, graphai, refusal
+from tests.cli.helpers import COMMAND, as_json, calls, eventually, graphai, refusal
 
 FILES = [f"file{n}" for n in range(6)]
 
@@ -136,3 +137,47 @@ def test_a_run_outlives_the_reader_of_its_progress(background):
     Path("go").touch()
     assert "file5" in process.stdout.read()
     assert as_json("runs")[0]["status"] == "finished"
+
+
+def test_a_child_process_does_not_spoil_the_json():
+    assert as_json("run", "graphs:noisy")["values"] == {"ok": True}
+
+
+def test_a_number_of_any_length_is_printed():
+    Path("go").touch()
+    assert graphai("run", "graphs:noisy").stdout.endswith(f"huge: 1{'0' * 5000}\n")
+
+
+def test_a_node_that_exits_with_0_is_no_success():
+    assert "sys.exit(0)" in as_json("run", "graphs:quitting", code=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("redirection", "code", "last"),
+    [(">&-", 0, "Look at it"), ("2>&-", 0, ""), (">/dev/full", 2, "error: Cannot write to stdout")],
+)
+def test_a_stream_that_cannot_be_written_causes_no_traceback(redirection, code, last):
+    command = f"{shlex.join(COMMAND)} run graphs:wide -i count=1 {redirection}"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert done.returncode == code
+    assert ["", *done.stderr.splitlines()][-1].startswith(last)
+    assert "Run " not in done.stdout
+
+
+def test_a_store_with_an_equals_sign_in_its_path_is_a_file_like_any_other():
+    Path("day=1").mkdir()
+    paused = as_json("run", "graphs:gate", "--store", "day=1/runs.db", code=3)
+    assert paused["resume"].endswith(" --store day=1/runs.db")
+    assert graphai("resume", "last", "--store=runs.db", "--answer=a", cwd="day=1").stdout
+
+
+def test_an_answer_may_start_with_a_dash():
+    graphai("run", "graphs:two_questions", "-i", "items:=[1]", code=3)
+    assert as_json("resume", "last", "--answer", "--force")["values"]["answers"] == ["--force"]
+
+
+def test_a_question_that_is_asked_no_longer_needs_no_answer():
+    graphai("run", "graphs:gate", code=3)
+    Path("graphs.py").write_text(Path("graphs.py").read_text().replace("Ship?", "Ship it now?"))
+    graphai("resume", "last", code=3)
+    assert graphai("resume", "last", "--answer", "a").stdout == "answer: a\n"

@@ -1,32 +1,36 @@
-"""`runs`, `show` and `view`. They read the store, and never load a run's graph."""
+"""`runs` and `show`. They read the store, and never load a run's graph."""
 
 import asyncio
-import os
-import re
-import sys
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
+from .._extras import extra
 from .._viewer.history import Call, History
 from .._viewer.values import as_text
 from ..errors import suggestion
 from ..store import RunInfo
-from ._exits import BadInput, say
+from ._exits import BadInput
 from ._lines import STYLES, lines
-from ._questions import SHORT_ID, wording
+from ._questions import listed
 from ._stores import Location
-from ._text import clean, counted, duration, labelled, one_line, print_json
+from ._streams import emit, emit_json, results, say
+from ._text import counted, duration, labelled, one_line
 from ._tree import Tree
+
+with extra("cli"):
+    from rich.text import Text
 
 _ARMS = 50
 
 
-def _console() -> Console:
-    return Console(force_terminal=sys.stdout.isatty(), soft_wrap=True, highlight=False)
+def _emit_styled(rows: list[Text]) -> None:
+    text = Text("\n").join(rows)
+    # Rich refuses what the stream cannot encode.
+    if not (results().isatty() and results().encoding.lower().startswith("utf")):
+        return emit(text.plain)
+    from rich.console import Console
+
+    return Console(soft_wrap=True, highlight=False).print(text)
 
 
 def _target(info: RunInfo) -> str:
@@ -57,20 +61,21 @@ def list_runs(location: Location, status: str | None, limit: int, json: bool) ->
     found = [] if location.absent else asyncio.run(read())
     found, more = found[:limit], found[limit:]
     if json:
-        return print_json([_about(info) for info in found])
+        return emit_json([_about(info) for info in found])
     if not found:
         return say(f"No {status + ' ' if status else ''}runs in {location.shown}.")
     rows = [("RUN", "STATUS", "BEGAN", "ELAPSED", "TARGET")]
     for info in found:
         elapsed = duration((info.updated - info.created).total_seconds())
         rows.append((one_line(info.id), info.status, _when(info.created), elapsed, _target(info)))
-    widths, console = [max(map(len, column)) for column in zip(*rows, strict=True)], _console()
+    widths, table = [max(map(len, column)) for column in zip(*rows, strict=True)], []
     for row in rows:
         cells = [Text(cell.ljust(width)) for cell, width in zip(row, widths, strict=True)]
         cells[1].stylize(STYLES.get(row[1], ""))
         line = Text("  ", "dim" if row is rows[0] else "").join(cells)
         line.rstrip()
-        console.print(line)
+        table.append(line)
+    _emit_styled(table)
     return say("There are older runs: raise --limit.") if more else None
 
 
@@ -78,9 +83,9 @@ def show(location: Location, name: str, wanted: str | None, json: bool) -> None:
     history = asyncio.run(location.history(name))
     calls = history.shown if wanted is None else _calls(history, wanted)
     if json:
-        print_json(_as_json(history, calls))
+        emit_json(_as_json(history, calls))
     elif wanted is not None:
-        print("\n\n".join(_details(history, call) for call in calls))
+        emit("\n\n".join(_details(history, call) for call in calls))
     else:
         _overview(location, history)
 
@@ -93,28 +98,25 @@ def _calls(history: History, wanted: str) -> list[Call]:
 
 
 def _overview(location: Location, history: History) -> None:
-    info, console = history.info, _console()
-    tree = Tree(history.is_workflow)
+    info, tree = history.info, Tree(history.is_workflow)
     tree.recall(history)
     tree.expect(history)
     title = one_line(f"Run {info.id}") + (f" of {_target(info)}" if _target(info) else "")
-    console.print(Text.assemble(f"{title}: ", (info.status, STYLES.get(info.status, ""))))
+    heading = Text.assemble(f"{title}: ", (info.status, STYLES.get(info.status, "")))
     took = duration(history.ended - history.started)
-    print(f"Began {_when(info.created)}, {counted(len(history.shown), 'call')} in {took}")
-    for line in lines(tree, most=_ARMS):
-        # Rich refuses what the stream cannot encode.
-        console.print(line) if console.encoding.startswith("utf") else print(line.plain)
+    facts = Text(f"Began {_when(info.created)}, {counted(len(history.shown), 'call')} in {took}")
+    _emit_styled([heading, facts, *lines(tree, most=_ARMS)])
     if history.error:
-        print(labelled("error", history.error))
+        emit(labelled("error", history.error))
     for asked in history.waiting:
-        print(f"\nQuestion {asked.id[:SHORT_ID]}\n{wording(asked.node, asked.question)}")
+        emit(listed(asked))
     if info.status not in ("finished", "running", "abandoned") and "graphai.kind" in info.labels:
-        print(clean(f"Go on with: {location.command('resume', info.id)}"))
+        emit(f"Go on with: {location.command('resume', info.id)}")
 
 
 def _details(history: History, call: Call) -> str:
     state = "failed" if call.failed else "finished"
-    later = ", and ran again" if call.superseded else ""
+    later = ", before a resume went over it again" if call.superseded else ""
     rows = [f"== {one_line(call.id)} {state} in {duration(call.ended - call.started)}{later}"]
     rows += [labelled(f"attempt {n}", error) for n, (_, error) in enumerate(call.attempts, 1)]
     rows += [labelled("error", call.error)] if call.error else []
@@ -144,25 +146,3 @@ def _as_json(history: History, calls: list[Call]) -> dict[str, Any]:
             for call in calls
         ],
     }
-
-
-def view(location: Location, name: str, output: Path | None, browse: bool) -> None:
-    from .._viewer.page import page
-
-    history = asyncio.run(location.history(name))
-    path = output or Path(f"run-{re.sub(r'[^A-Za-z0-9_.-]', '_', history.info.id)[:100]}.html")
-    if location.is_file and path.resolve() == Path(location.address).resolve():
-        raise BadInput("--output would overwrite the store. Choose another name.")
-    html = page(history)
-    try:
-        # It holds what the store does, and so is as private.
-        with open(path, "w", encoding="utf-8", opener=lambda p, f: os.open(p, f, 0o600)) as file:
-            file.write(html)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
-    print(clean(str(path)))
-    if browse:
-        import webbrowser
-
-        if not webbrowser.open(path.resolve().as_uri()):
-            say("No browser would open it.")
