@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from operator import or_
 
 from .reach import Reach
-from .topology import backward, dominators, forward, reachable
+from .topology import backward, forward, reachable
 from .vertices import Join, Map, Vertex
 
 
@@ -35,10 +35,6 @@ class Geometry:
         self.reach = reach
         self._inside: dict[tuple[Vertex, Vertex, Join], bool] = {}
 
-    @cached_property
-    def _dominators(self) -> dict[Vertex, Vertex]:
-        return dominators(self.reach.vertices[0])
-
     def inside(self, fork: Vertex, first: Vertex, join: Join) -> bool:
         """Whether `join` is the own affair of the arm of `fork` that starts at `first`."""
         key = fork, first, join
@@ -53,7 +49,7 @@ class Geometry:
             router = join.out[0]
             return router is not fork and router in reachable([first], forward, {fork})
         if not join.single:
-            shared = self._dominators[join]
+            shared = self.reach.dominators[join]
             return shared is not fork and join not in reachable([first], forward, {shared})
         if join not in self.reach.routed:
             return False

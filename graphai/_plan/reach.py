@@ -4,12 +4,16 @@ A route through a later join does not count, because whatever takes that route w
 earlier one. Join K is later than J if J leads to K without going round a loop that holds both. To
 find that, each loop is opened by cutting the edges that go round it, and what remains is searched
 for loops again.
+
+K may be inside an arm that J is outside of, and then it does not wait for J. That takes a J that is
+not between K and the last vertex that all routes to K share. A route to J through such a K sets a
+second, *far* bit, which makes J wait until the path is at K and its scope is known.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
-from .topology import backward, components, forward, postorder, reachable
+from .topology import backward, components, dominators, forward, postorder, reachable
 from .vertices import Join, Step, Vertex
 
 MOVING = 1
@@ -39,6 +43,13 @@ class Reach:
         self.may_be_in_vain = len(explicit) > 1 and any(join.single for join in explicit)
         self._note_shared_joins()
         self.end.earlier = ~self.end.bit
+        self._far = self._bits.bit_length()  # The shift from a join's bit to its far bit.
+        for join in self.joins:
+            join.awaits = join.bit if join.need else join.bit | join.bit << self._far
+
+    @cached_property
+    def dominators(self) -> dict[Vertex, Vertex]:
+        return dominators(self.vertices[0])
 
     def table(self, returning: int) -> list[int]:
         """Masks by vertex id, for paths that must wait at the ways back in `returning`."""
@@ -118,6 +129,17 @@ class Reach:
                 others = reachable(entries, partial(_within, loop), back.out)
                 back.earlier &= ~sum(each.bit for each in others if isinstance(each, Join))
 
+    @cached_property
+    def _unheld(self) -> dict[Vertex, int]:
+        """For each join in a router's loop, the earlier ones that it may not wait for."""
+        joins = [join for join in self.joins if join in self.routed and join.earlier]
+        if not joins:
+            return {}
+        below = {each: each.bit if isinstance(each, Join) else 0 for each in self.vertices}
+        for vertex in postorder(self.vertices[:1], forward):
+            below[self.dominators[vertex]] |= below[vertex]
+        return {join: join.earlier & ~below[self.dominators[join]] for join in joins}
+
     def _solve(self, returning: int) -> list[int]:
         masks = [MOVING | self.end.bit] * len(self.vertices)
         order = postorder(self.vertices[:1], forward)
@@ -129,7 +151,8 @@ class Reach:
                 for following in vertex.out:
                     mask |= _entering(following, masks, returning)
                 if isinstance(vertex, Join):
-                    mask = mask & ~vertex.earlier | vertex.bit
+                    far = (mask | mask >> self._far) & self._unheld.get(vertex, 0)
+                    mask = self._without(mask, vertex.earlier) | vertex.bit | far << self._far
                 if mask != masks[vertex.id]:
                     masks[vertex.id], changed = mask, True
         for join, vertices in self._widening.items():
@@ -137,8 +160,11 @@ class Reach:
                 masks[vertex.id] |= join.widens
         for join in self.joins:
             ahead = masks[(join.out[0] if join.returns else join).id] if join.out else 0
-            masks.append(ahead & ~(join.earlier | join.bit | MOVING))
+            masks.append(self._without(ahead, join.earlier | join.bit) & ~MOVING)
         return masks
+
+    def _without(self, mask: int, bits: int) -> int:
+        return mask & ~(bits | bits << self._far)
 
 
 def _within(loop: frozenset[Vertex], vertex: Vertex) -> frozenset[Vertex]:

@@ -54,6 +54,7 @@ class Join(Vertex):
         self.single = spec is not None and len(spec.sources) == 1
         self.returns = False  # Whether this is the way back to a router.
         self.bit = 0
+        self.awaits = 0  # The bits of the paths that it waits for.
         self.waiting = 0  # Where a reach table has the mask of a path that waits here.
         self.earlier = 0  # The joins that this one is later than.
         # For `need`: the bit of paths that may yet fork on their way here, and where a path has

@@ -20,12 +20,16 @@ def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
         ahead |= mask
     waited_at = 0
     for key, meeting in scope.meetings.items():
-        if not meeting.join.bit & ahead or meeting.arrived >= (meeting.join.need or _NEVER):
+        if not meeting.join.awaits & ahead or meeting.arrived >= (meeting.join.need or _NEVER):
             return key
         waited_at |= meeting.join.bit
     if ahead & MOVING or not waited_at:
         return None
-    return _key_of(scope, next(reach.first(waited_at)))  # Every path waits, each for another.
+    # Every path waits, each for another. But a way back has no need of another fork's arms.
+    for key, meeting in scope.meetings.items():
+        if type(key) is Fork and not any(p.mask & meeting.join.bit for p in key.parent.subtree()):
+            return key
+    return _key_of(scope, next(reach.first(waited_at)))
 
 
 def _key_of(scope: Scope, first: Join) -> Join | Fork:

@@ -5,11 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from graphai import Graph, GraphError, Send, node, router
-from tests.property.harness import check_ids, digest, examples, execute, settled, timings
+from tests.property.harness import Timing, check_ids, digest, examples, execute, settled, timings
 
 MOST_JUMPS_BACK = 2
 
@@ -103,6 +104,35 @@ def test_the_outcome_does_not_depend_on_timing(tangle, timings):
         assert outcome(run) == outcome(runs[0])
         if not run.error:
             check_ids(run, ids)
+
+
+@pytest.mark.parametrize(
+    "tangle",
+    [
+        # A later join is inside an arm, and so does not wait for an earlier one outside it.
+        Tangle(
+            ["choice", "choices", "choices", "choices", "node"],
+            [(3, 4), (2, 3), (1, 2)],
+            [([2], 0), ([0, 1, 3], 1)],
+        ),
+        Tangle(
+            ["node", "choices", "node", "node", "choices", "node"],
+            [(1, 2), (2, 4)],
+            [([4], 0), ([0], 1), ([0, 1], 3), ([3, 4], 5)],
+        ),
+        # Two paths are in one router's loop at once, each with a fork of its own.
+        Tangle(
+            ["node", "node", "choice", "choices", "choice", "node"],
+            [(4, 5), (3, 1), (1, 4), (4, 3), (0, 2), (2, 3)],
+            [([0, 2], 1), ([2, 3], 4), ([2], 5)],
+        ),
+    ],
+)
+def test_nor_does_it_in_wirings_that_are_rarely_drawn(tangle):
+    timings = [Timing("asyncio", 0, 0), *(Timing("asyncio", 1000, seed) for seed in range(8))]
+    first, *others = (outcome(execute(build(tangle), {"log": []}, each)) for each in timings)
+    assert first is not GraphError
+    assert others == [first] * 8
 
 
 def outcome(run):
