@@ -63,6 +63,10 @@ def fatal(main: Plan) -> Iterator[str]:
     for vertex in main.vertices:
         if isinstance(vertex, Map) and not _can_close(main, vertex):
             yield ungathered(vertex)
+    for plan in main.family():
+        for step in plan.steps:
+            if step.is_router and len(step.choices) < len(step.out):
+                yield from _unchoosable(step)
     joins = [join for plan in main.family() for join in plan.reach.joins]
     claimed = {v.name for plan in main.family() for v in plan.vertices if v.claimed}
     for join in joins:
@@ -79,6 +83,18 @@ def fatal(main: Plan) -> Iterator[str]:
         fixed = fixed and all(len(v.into) < 2 or isinstance(v, Join) for v in before)
         if fixed and (join.need or 0) > len(join.into):
             yield too_few(join, len(join.into))
+
+
+def _unchoosable(router: Step) -> Iterator[str]:
+    """A router chooses by name, so only the first of its ways to a node can be taken."""
+    for way in router.out:
+        name = way.out[0].name if isinstance(way, Map) else way.name
+        first = router.choices[name]
+        if first is not way and Map in (type(first), type(way)):
+            yield (
+                f"Router {router.name!r} has a map and another way to {name!r}, and a choice "
+                "cannot tell them apart. Keep one, or put a node of its own before each."
+            )
 
 
 def _can_close(plan: Plan, vertex: Map) -> bool:

@@ -82,3 +82,13 @@ def test_a_plain_edge_beside_a_select_to_the_same_node_is_a_fault():
     g = wire("start -> a; b; a, b => end").add_parallel("start", ["a", "b"], select=lambda: ["a"])
     with raises("'start'", "'a'", "Remove the edge"):
         g.compile()
+
+
+@pytest.mark.parametrize("wiring", ["start; work => end", "start -> work => end"])
+async def test_a_router_with_a_map_has_no_other_way_to_its_worker(wiring):
+    g = wire(wiring, start=choose("work")).add_map("start", "work", over="old")
+    if "->" not in wiring:
+        g.add_map("start", "work", over="new")
+    with raises("'start'", "another way to 'work'", kind=GraphCompileError):
+        await g.execute({"old": [1], "new": [2]})
+    assert g.calls("start") == [0]
