@@ -33,6 +33,8 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
             continue
         if spec.wait:
             waited.append(branch)
+            if replay := run.replay:
+                replay.sources[branch.flow] = flow, path
         else:
             owner = flow.owner or (run.background and run.background.current()) or run.detached
             assert owner is not None

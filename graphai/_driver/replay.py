@@ -4,7 +4,9 @@ Order decides which arms win a `need` join and which failure comes first. A call
 waits until the replay is over, so that no node runs against a half-restored run.
 """
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -28,7 +30,9 @@ class Replay:
         self.over = anyio.Event()
         self.stirred = True
         self.waiting: dict[Path, Flow | None] = {}
+        self.sources: dict[Flow, tuple[Flow, Path]] = {}  # Of the branches that a path waits for.
         self._unseated: set[Path] = set()
+        self._queues: dict[Path, anyio.Lock] = defaultdict(partial(anyio.Lock, fast_acquire=True))
         self._seating = 0
         self._asked: dict[int, anyio.Event] = {}
         self._next = 0
@@ -49,34 +53,55 @@ class Replay:
         finally:
             self.stirred = True
             del self.waiting[path]
-        if flow is not None and path in self._unseated:
-            self._unseated.remove(path)
-            self._seating += 1
-            try:
+            if record is not None:
+                del self._asked[record.step]
+        if self._unseated:
+            for owner, seat in reversed(list(self._seats(flow, path))):
+                if seat in self._unseated:
+                    await self._seat(owner, seat)
+
+    def _seats(self, flow: "Flow | None", path: Path) -> Iterator[tuple["Flow", Path]]:
+        """`path`, and each that waits for the subgraph or branch that it is in."""
+        while flow is not None:
+            yield flow, path
+            if (caller := flow.caller) is not None:
+                flow, path = caller.flow, caller.path
+            else:
+                flow, path = self.sources.get(flow, (None, path))
+
+    async def _seat(self, flow: "Flow", path: Path) -> None:
+        self._seating += 1
+        try:
+            async with self._queues[path]:  # Every call of a subgraph needs the same seat.
                 if path.running and not flow.scheduler.acquire(path):
                     await flow.tasks.park(path)
-            finally:
-                self._seating -= 1
-                self.stirred = True
+                self._unseated.discard(path)
+        finally:
+            self._seating -= 1
+            self.stirred = True
 
     async def written(self, path: Path) -> None:
         if values := self._before_values.pop(path.basis, None):
             await self.turn(path, values)
 
     async def run(self, set_values: Callable[[Record], None]) -> None:
+        stuck = False
         for record in self.records:
             # Some records are never asked for: they lie beyond a call that is to run again.
             await self._settle(until=record.step)
-            while self.racing and record.step not in self._asked and self._make_room():
+            while not stuck and record.step not in self._asked and self._make_room():
                 await self._settle(until=record.step)
+            stuck = record.step not in self._asked
             self._next = record.step + 1
             if record.kind == "values":
                 set_values(record)
-            if event := self._asked.pop(record.step, None):
-                event.set()
-                self.stirred = True
+            if not stuck:
+                self._asked[record.step].set()
+                while record.step in self._asked:  # Trio may come back here before it wakes that.
+                    await checkpoint()
                 # What follows from a record must happen before the next, or it may lose a race.
-                await (self._settle() if self.racing or _is_slow(record) else checkpoint())
+                if self.racing or _is_slow(record):
+                    await self._settle()
                 while self._seating and self._make_room():
                     await self._settle()
                 if record.kind == "values":  # Again, over what a join has merged since.
@@ -86,13 +111,13 @@ class Replay:
     def _make_room(self) -> bool:
         """Frees the slots of waiting calls, as one that backed off or asked a question had done."""
         freed = False
-        for path, flow in list(self.waiting.items()):
-            crowded = any(p.fork and p.fork.free <= 0 for p in path.lineage())
-            if flow is not None and crowded and path.running and path not in self._unseated:
-                self._unseated.add(path)
-                flow.scheduler.rest(path)
-                flow.dispatch(path)
-                self.stirred = freed = True
+        for waiting, inner in list(self.waiting.items()):
+            for flow, path in self._seats(inner, waiting):
+                if path not in self._unseated and path.running and _crowded(path):
+                    self._unseated.add(path)
+                    flow.scheduler.rest(path)
+                    flow.dispatch(path)
+                    self.stirred = freed = True
         return freed
 
     async def _settle(self, until: int = -1) -> None:
@@ -102,6 +127,10 @@ class Replay:
             await checkpoint()
             idle = 0 if self.stirred else idle + 1
         self.stirred = idle < _TURNS
+
+
+def _crowded(path: Path) -> bool:
+    return any(each.fork and each.fork.free <= 0 for each in path.lineage())
 
 
 def _is_slow(record: Record) -> bool:
