@@ -194,10 +194,9 @@ class Journal:
         return self.blame(error, step)
 
     def causes(self, error: Exception | None) -> list[int]:
-        if id(error) in self._blamed:
-            return [self._blamed[id(error)][1]]
+        own = [self._blamed[id(error)][1]] if id(error) in self._blamed else []
         arms = getattr(error, "failures", ()) if isinstance(error, GraphError) else ()
-        return [step for arm in arms for step in self.causes(arm.error)]
+        return own + [step for arm in arms for step in self.causes(arm.error)]
 
     def joined(self, path: Path) -> None:
         for arrival in path.arrivals[1] if path.arrivals else ():
