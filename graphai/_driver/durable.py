@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from time import time
 from typing import Any
 
 import anyio
 
 from .._journal import memory, wiring
-from .._journal.classes import Classes, hints_of
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
+from .._journal.known import known_of
 from .._plan.plan import Plan
 from .._records import Overwrite
 from .._result import Result
@@ -25,23 +24,6 @@ from .replay import Replay
 from .run import Run
 
 
-@dataclass(frozen=True)
-class _Known:
-    """What is worked out once for each plan."""
-
-    classes: Classes
-    wiring: wiring.Description
-    racing: bool
-
-
-def _known(plan: Plan) -> _Known:
-    if plan.stored is None:
-        racing = any(each.reach.needy for each in plan.everything())
-        plan.stored = _Known(Classes(hints_of(plan)), wiring.describe(plan), racing)
-    known: _Known = plan.stored
-    return known
-
-
 class Durable:
     """One stay of a run in this process, from taking hold of it to letting go."""
 
@@ -52,7 +34,7 @@ class Durable:
                 "graphai.open_store(...) as store`."
             )
         self.run, self.plan, self.store = run, plan, store
-        self.known = _known(plan)
+        self.known = known_of(plan)
         self.settled = False  # Whether the store already has the run as finished.
 
     async def begin(
@@ -83,7 +65,7 @@ class Durable:
             abandon=abandon,
             labels=dict(labels or {}),
         )
-        self.run.journal = Journal(hold, self.known.classes, self.known.racing)
+        self.run.journal = Journal(hold, self.known)
         return self._first_values(input, start)
 
     def _first_values(self, input: dict[str, Any], start: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +86,7 @@ class Durable:
     ) -> dict[str, Any]:
         """Returns the run's first values, and refills `state`. If it raises, it wrote nothing."""
         hold = await self.store.claim(self.run.id, patience=60)
-        journal = self.run.journal = Journal(hold, self.known.classes, self.known.racing)
+        journal = self.run.journal = Journal(hold, self.known)
         self.settled = True
         start = json.loads(hold.records[0].body)
         described, overrides = self._sort(hold.records, start["wiring"])
@@ -139,7 +121,8 @@ class Durable:
 
     def _sort(self, records: list[Record], described: Any) -> tuple[Any, list[Record]]:
         """Files the records with the journal. Returns the last wiring, and the changed values."""
-        journal, overrides, dropped = self.journal, [], set()
+        journal, overrides = self.journal, []
+        dropped: dict[str, set[int]] = {"retry": set(), "failed": set()}
         for record in records:
             match record.kind:
                 case "call" | "failure":
@@ -153,8 +136,8 @@ class Durable:
                 case "values":
                     overrides.append(record)
                 case "failed" | "retry":
-                    dropped.update(json.loads(record.body)["retry"])
-        journal.calls = {k: each for k, each in journal.calls.items() if each.step not in dropped}
+                    dropped[record.kind].update(json.loads(record.body)["retry"])
+        journal.drop(dropped["retry"], dropped["failed"])
         journal.unabsorbed = {r.step for r in journal.calls.values() if r.kind == "failure"}
         return described, overrides
 
@@ -178,14 +161,10 @@ class Durable:
         return records
 
     def _drop_failures(self) -> list[Record]:
-        calls = self.journal.calls
-        failed = [
-            r for r in calls.values() if r.kind == "failure" and not json.loads(r.body)["side"]
-        ]
-        for record in failed:
-            del calls[record.call_id]
-        body = dumps({"retry": [record.step for record in failed]})
-        return [self.journal.record("retry", "", "", body)] if failed else []
+        failures = [each for each in self.journal.calls.values() if each.kind == "failure"]
+        steps = [each.step for each in failures if not json.loads(each.body)["side"]]
+        self.journal.drop(set(steps))
+        return [self.journal.record("retry", "", "", dumps({"retry": steps}))] if steps else []
 
     async def replay(self, flow: Flow) -> None:
         replay = self.journal.replaying
@@ -201,6 +180,7 @@ class Durable:
                     layer.write("values=", {key: Overwrite(isolate(value))})
 
         await replay.run(set_values)
+        self.journal.replayed(flow)
 
     async def end(self, flow: Flow, result: Result, error: BaseException | None) -> None:
         journal, classes = self.journal, self.known.classes
@@ -214,7 +194,8 @@ class Durable:
             if journal.hold.conversation is not None:
                 past = memory.recall(classes, journal.hold.memory)
                 remembered = memory.remember(classes, past, result)
-            records = journal.save(flow.scratch, "") if journal.users == 1 else []
+            if flow.scratch is not None and journal.users == 1:
+                records = flow.scratch.save("")
         elif isinstance(error, Paused) and error.run_id == self.run.id:
             status, body = "paused", {"questions": [each.id for each in error.questions]}
         elif isinstance(error, Exception):

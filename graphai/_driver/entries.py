@@ -5,11 +5,15 @@ from contextlib import suppress
 from time import time
 from typing import TYPE_CHECKING, Any
 
+from anyio.lowlevel import cancel_shielded_checkpoint
+
 from .._journal import outcomes
 from .._journal.encoder import Encoder, dumps
+from .._journal.watch import Arguments
 from .._plan.vertices import Step
 from .._scheduler.tree import Path
 from .._values.layers import Values
+from .._values.writes import ABSENT
 from ..errors import GraphError
 from ..store import Record
 from .pause import Pause
@@ -18,6 +22,7 @@ from .turns import Turn
 if TYPE_CHECKING:
     from .flow import Flow
     from .journal import Journal
+    from .scratch import Scratch
 
 Work = Callable[[], Awaitable[Any]]
 
@@ -25,6 +30,8 @@ Work = Callable[[], Awaitable[Any]]
 class Entry:
     step = 0
     turn: Turn | None = None
+    encoder: Encoder | None = None  # Of its outcome.
+    scratch: "Scratch | None" = None  # If it takes `state`.
     written: Awaitable[None]
 
     def __init__(
@@ -36,9 +43,11 @@ class Entry:
         self.call_id = call_id
         self.node = node
         self.started = time()
-        self.arguments: dict[str, Any] = {}  # Of the attempt in progress.
+        self.arguments: Arguments = {}  # Of the attempt in progress.
         self.body: dict[str, Any] = {}
         self.kind = "call"
+        self._output: Any = ABSENT
+        self._spoiled: list[Arguments] = []  # Of the failed attempts that changed them.
 
     def watch(self, step: Step, values: Values, work: Any) -> Work:
         """Takes note of the arguments of an attempt. `work` is a partial that holds them."""
@@ -55,66 +64,111 @@ class Entry:
         self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
-        watched: Work = self.following(work) if "state" in step.node.signature.injected else work
+        if "state" in step.node.signature.injected:
+            work = self.following(work, threaded=not step.node.is_async)
+        watched: Work = work
         return watched
 
-    def following(self, work: Work) -> Work:
-        scratch = self.flow.scratch
-        return work if scratch is None else lambda: _awaited(scratch.follow(self, work()))
+    def following(self, work: Work, threaded: bool = False) -> Work:
+        scratch = self.scratch = self.flow.scratch
+        return work if scratch is None else lambda: _awaited(scratch.follow(self, work(), threaded))
 
     def setback(self, error: Exception, final: bool) -> None:
         if self.journal.broken is not None:
             raise self.journal.broken
         # A failed attempt's changes last in objects that are never copied, such as dataclasses.
-        with suppress(GraphError):
-            if "changed" in (left := self._outcome(None)):
-                self.body.setdefault("spoiled", []).append(left)
+        if self.journal.watch.end_unless_changed(self.arguments):
+            self._spoiled.append(self.arguments)
+        self.arguments = {}
         if not final:
             self.body.setdefault("attempts", []).append([time(), repr(error)])
 
-    def _outcome(self, output: Any) -> dict[str, Any]:
-        journal, body = self.journal, {}
-        arguments, self.arguments = self.arguments, {}
-        try:
-            before = journal.watch.before(arguments)
-            body = outcomes.of_output(journal.classes, self.node, before, output)
-            return body
-        finally:
-            journal.watch.end(arguments, "changed" in body)
+    def settle(self, ended: int = 0) -> None:
+        """Encodes what it did. That follows on from the last record, so its own must be next."""
+        while self._spoiled:
+            with suppress(GraphError):
+                if "changed" in (left := self._encode(self._spoiled.pop(0), None)[0]):
+                    self.body.setdefault("spoiled", []).append(left)
+        if self._output is not ABSENT:
+            arguments, self.arguments = self.arguments, {}
+            output, self._output = self._output, ABSENT
+            body, self.encoder = self._encode(arguments, output, ended)
+            self.body |= body
+
+    def _encode(
+        self, arguments: Arguments, output: Any, ended: int = 0
+    ) -> tuple[dict[str, Any], Encoder]:
+        watch = self.journal.watch
+        body = {"took": list(arguments)} if arguments else {}
+        changed, encoder = watch.changes(arguments, ended), self._encoder(arguments)
+        watch.end(arguments)
+        body |= outcomes.of_output(encoder, self.node, changed, output)
+        if changed:
+            watch.recorded(changed)
+        return body, encoder
+
+    def _encoder(self, arguments: Arguments) -> Encoder:
+        journal, scratch = self.journal, self.scratch
+        before = journal.watch.before(arguments)
+        # It may point into the state only if a replay will find there what it found.
+        if scratch and journal.known.ordered and (self in scratch.changing or not scratch.changing):
+            before |= scratch.before()
+        return Encoder(journal.classes, before)
+
+    async def _succeeded(self, output: Any) -> None:
+        watch, scratch = self.journal.watch, self.scratch
+        ended = watch.now()
+        if scratch is None and watch.shared(self.arguments):
+            # So that one look at what they share serves all that end now.
+            await cancel_shielded_checkpoint()
+        if not self.path.running:
+            return
+        if scratch is not None and (scratch.held or scratch.changing - {self}):
+            # Its record may have to wait, but what cannot be stored must fail it here.
+            changed = watch.changes(self.arguments)
+            outcomes.of_output(self._encoder(self.arguments), self.node, changed, output)
+            self._output = output
+        else:
+            self._output = output
+            self.settle(ended)
 
     async def record(self, work: Work) -> Any:
-        journal, scratch = self.journal, self.flow.scratch
+        journal, paused = self.journal, False
         try:
             try:
                 output = await work()
-                if self.path.running:
-                    self.body |= self._outcome(output)
+                await self._succeeded(output)
             except Exception as error:
                 if self.path.running:
+                    self.kind = "failure"
                     self.body |= {"error": Encoder(journal.classes).error(error)}
                     self.body["side"] = self.flow.on_side
                     # A call that ends the run will run again, so its changes are best left out.
-                    await self._commit("failure", survives(self.flow, self.path))
+                    await self._commit(with_state=survives(self.flow, self.path))
                     journal.hear(error, self.step, self.flow, self.path)
                 raise
             if self.path.running:
-                await self._commit("call", True)
+                await self._commit(with_state=True)
             return output
         except Pause:
-            if scratch is not None:
-                scratch.take_back(self)
+            paused = True
             raise
         finally:
-            journal.watch.end(self.arguments)
-            if scratch is not None:
-                scratch.leave(self)
+            # A later call records what a cancelled one changed, so that stays watched.
+            end = journal.watch.take_back if paused else journal.watch.end_unless_changed
+            for arguments in *self._spoiled, self.arguments:
+                end(arguments)
+            if self.scratch is not None:
+                self.scratch.leave(self, paused)
             if self.turn is not None:
                 self.turn.end()
 
-    async def _commit(self, kind: str, with_state: bool) -> None:
-        journal, scratch = self.journal, self.flow.scratch
-        self.kind = kind
-        if with_state and scratch is not None and scratch.leave(self):
+    async def _commit(self, with_state: bool) -> None:
+        journal, scratch = self.journal, self.scratch if with_state else None
+        due = scratch is not None and scratch.is_due(self)
+        if scratch is not None:
+            scratch.leave(self)
+        if scratch is not None and due:
             scratch.held.append(self)
             try:
                 await scratch.quiet(self)
@@ -122,8 +176,7 @@ class Entry:
                     if not self.path.running:
                         return
                     held = [each for each in scratch.held if each.path.running]
-                    records = journal.save(scratch, self.node) + [each._make() for each in held]
-                    written = journal.hold.append(records)
+                    written = journal.hold.append(scratch.save(self.node, held))
                     for each in held:
                         each.written = written
                         scratch.held.remove(each)
@@ -131,11 +184,12 @@ class Entry:
                 if self in scratch.held:
                     scratch.held.remove(self)
         else:
-            self.written = journal.hold.append([self._make()])
+            self.settle()
+            self.written = journal.hold.append([self.make()])
         await journal.wait(self.written, self.turn)
         self.path.basis = self.step
 
-    def _make(self) -> Record:
+    def make(self) -> Record:
         journal = self.journal
         record = journal.record(self.kind, self.call_id, self.node, dumps(self.body), self.started)
         self.step, self.turn = record.step, journal.take_turn(self.flow, record)

@@ -5,17 +5,17 @@ newer than that, so when a call runs again, all that followed from it does too.
 """
 
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Collection
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from time import time
 from typing import TYPE_CHECKING, Any
 
-from .._journal import outcomes, shadows
-from .._journal.classes import Classes
+from .._journal import outcomes
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
+from .._journal.known import Known
 from .._journal.watch import Watch
 from .._records import Question
 from .._scheduler.arms import arm_results
@@ -36,21 +36,25 @@ if TYPE_CHECKING:
 
 
 class Journal:
-    def __init__(self, hold: Hold, classes: Classes, racing: bool) -> None:
+    def __init__(self, hold: Hold, known: Known) -> None:
         self.hold = hold
-        self.classes = classes
-        self.racing = racing  # Whether some join takes the first arms to arrive.
+        self.known = known
+        self.classes = known.classes
         self.users = 1  # The run, and each of its branches in a `background()` block.
         self.broken: StoreError | None = None
         self.replaying: Replay | None = None
         self.calls: dict[str, Record] = {}
         self.named: dict[tuple[str, str], Record] = {}  # Questions, answers and `once` results.
         self.states: dict[str, list[Record]] = {}
-        self.watch = Watch()
+        self.watch = Watch(known.trusting)
         self.unabsorbed: set[int] = set()  # Failures that no fork, branch or retry has taken.
         self._step = hold.records[-1].step if hold.records else 0
         self._blamed: dict[int, tuple[Exception, int]] = {}
         self._last: Turn | None = None
+        self._restoring: list[Scratch] = []
+        self._dropped: dict[str, int] = {}  # The steps of the failures that `retry_failed` took.
+        self._retried = 0  # The last of those whose call the replay has come to,
+        self._replayed = 0  # and the last record that it has used.
 
     def record(self, kind: str, call_id: str, node: str, body: str, started: float = 0) -> Record:
         """The next record. It must be passed to `commit` before anything is awaited."""
@@ -65,7 +69,7 @@ class Journal:
 
     def take_turn(self, flow: "Flow", record: Record) -> Turn:
         """A place in line for the call whose record has just been made."""
-        self._last = Turn(flow, self._last, self.racing or record.kind == "failure")
+        self._last = Turn(flow, self._last, self.known.racing or record.kind == "failure")
         return self._last
 
     async def wait(self, written: Awaitable[None], turn: Turn | None) -> None:
@@ -88,40 +92,62 @@ class Journal:
         record, replay = self.calls.pop(call_id, None), self.replaying
         if record is not None and record.step <= path.basis:
             record = None
+        if record is None and self._dropped.get(call_id, 0) > path.basis:
+            self._retried = max(self._retried, self._dropped[call_id])
         if replay is not None and not replay.over.is_set():
             await replay.turn(path, record, flow)
         return record
 
+    def drop(self, retried: Collection[int], fatal: Collection[int] = ()) -> None:
+        """Forgets records. What a failure that ended the run led to, in its branches, stands."""
+        self._dropped |= {k: r.step for k, r in self.calls.items() if r.step in retried}
+        gone = {*retried, *fatal}
+        self.calls = {k: r for k, r in self.calls.items() if r.step not in gone}
+        for states in self.states.values():
+            states[:] = [each for each in states if each.step not in gone]
+
     def replay(self, record: Record, path: Path, flow: "Flow") -> Any:
         body = json.loads(record.body)
-        path.basis = record.step
-        for spoiled in body.get("spoiled", ()):
-            self._redo(flow, path, record, spoiled, keep=not body.get("copies"))
-        if record.kind == "failure":
-            error = Decoder(self.classes).value(body["error"])
-            raise self.hear(error, record.step, flow, path)
-        return self._redo(flow, path, record, body, keep=True)
-
-    def _redo(
-        self, flow: "Flow", path: Path, record: Record, attempt: dict[str, Any], keep: bool
-    ) -> Any:
-        """Takes what one attempt took, changes it as that did, and gives its output."""
-        own, arguments = path.values, {}
-        values = Values(own.rules, own) if attempt.get("copies") or not keep else own
+        path.basis = self._replayed = record.step
+        scratch = flow.scratch
+        saved, later = body.get("saves", (record.step, 0))
         try:
-            for key in attempt.get("took", ()):
-                if key == "arms" and values.peek(key) is ABSENT:
-                    arguments[key] = [arm.output for arm in arm_results(path)]
-                    flow.run.shown |= set().union(*arguments[key])
-                else:
-                    arguments[key] = values[key]
-            output = outcomes.output_of(self.classes, attempt, arguments)
+            if scratch is not None:
+                scratch.restore(until=saved)
+            for spoiled in body.get("spoiled", ()):
+                self._redo(flow, path, spoiled, scratch, keep=not body.get("copies"))
+            output = self._redo(flow, path, body, scratch, keep=True)
+            if scratch is not None and not later:
+                scratch.restore(until=record.step)
         except (LookupError, TypeError) as error:
             raise StoreError(
                 f"Step {record.step}, a call of {record.node!r}, does not fit the values that the "
                 f"steps before it now give ({error!r}). Has a reducer changed? Resume on the code "
                 f"that the run began with, or resume `store.copy(..., step={record.step - 1})`."
             ) from error
+        if record.kind == "failure":
+            raise self.hear(Decoder(self.classes).value(body["error"]), record.step, flow, path)
+        return output
+
+    def _redo(
+        self, flow: "Flow", path: Path, attempt: dict[str, Any], scratch: Scratch | None, keep: bool
+    ) -> Any:
+        """Takes what one attempt took, changes it as that did, and gives its output."""
+        own = path.values
+        arguments: dict[str, Any] = {"state": scratch.state} if scratch else {}
+        values = Values(own.rules, own) if attempt.get("copies") or not keep else own
+        for key in attempt.get("took", ()):
+            if key == "arms" and values.peek(key) is ABSENT:
+                arguments[key] = [arm.output for arm in arm_results(path)]
+                flow.run.shown |= set().union(*arguments[key])
+            else:
+                arguments[key] = values[key]
+        decoder = Decoder(self.classes, arguments)
+        output = outcomes.output_of(decoder, attempt)
+        if scratch is not None and "lends" in attempt:
+            lent = scratch.lent.setdefault(attempt["saves"][0], {})
+            lent |= decoder.fields(attempt["lends"])
+        decoder.apply()
         if keep and values is not own:
             own.adopt(values)
         return output
@@ -230,23 +256,30 @@ class Journal:
     # Scratch state.
 
     def scratch(self, flow: "Flow") -> Scratch | None:
-        """Restores the state of a main path or subgraph."""
+        """What keeps the state of a main path or subgraph."""
         plan, root = flow.scheduler.plan, flow.scheduler.root
         if plan.schema is not None:
             return None
-        for record in self.states.pop(flow.prefix, ()):
-            if record.step > root.basis:
-                decoder = Decoder(self.classes, {"state": flow.state})
-                decoder.changes(json.loads(record.body))
-                decoder.apply()
-        return Scratch(flow.prefix, flow.state)
+        past = [each for each in self.states.pop(flow.prefix, ()) if each.step > root.basis]
+        scratch = Scratch(self, flow.prefix, flow.state, past)
+        if past:
+            self._restoring.append(scratch)
+        if not flow.depth and self.replaying is None:
+            scratch.before()
+        return scratch
 
-    def save(self, scratch: Scratch | None, node: str) -> list[Record]:
-        if scratch is None:
-            return []
-        changes = Encoder(self.classes, {"state": scratch.saved}).changes(f"Node {node!r}")
-        scratch.saved = shadows.shadow(scratch.state, scratch.saved)
-        return [self.record("state", scratch.owner, node, dumps(changes))] if changes else []
+    def replayed(self, flow: "Flow") -> None:
+        """Restores the rest of the state, but for what followed from a call that runs again."""
+        for scratch in self._restoring:
+            stale = [r for r in scratch.past if r.step > max(self._retried, self._replayed)]
+            if self._retried and stale and stale[0].node and self.known.ordered:
+                scratch.restore(until=stale[0].step)
+                scratch.past.clear()
+                body = dumps({"retry": [each.step for each in stale]})
+                self.hold.append([self.record("retry", "", "", body)])
+            scratch.restore()
+        if flow.scratch is not None:
+            flow.scratch.before()
 
 
 async def _relive(call: "Call", attempt: int) -> None:

@@ -3,70 +3,182 @@
 Arms share that dict, so at any moment it may hold the half-done changes of calls that would run
 again after a crash. It is therefore saved only when no call in progress has changed it, together
 with the records of all the calls that have. Until then, those records are held back.
+
+A `state` record can be read without those of its calls, which a retry may drop. It is the calls
+that say which of its objects are also theirs.
 """
 
-from collections.abc import Awaitable, Generator
+import json
+from collections import deque
+from collections.abc import Awaitable, Collection, Generator, Iterable
+from functools import cached_property
+from math import inf
 from types import coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from .._journal import shadows
+from .._journal.decoder import Decoder
+from .._journal.encoder import Encoder, dumps
+from .._journal.glance import Glance
+from ..errors import StoreError, listing
+from ..store import Record
+
+if TYPE_CHECKING:
+    from .entries import Entry
+    from .journal import Journal
 
 
 class Scratch:
-    def __init__(self, owner: str, state: dict[str, Any]) -> None:
+    def __init__(
+        self, journal: "Journal", owner: str, state: dict[str, Any], past: Iterable[Record]
+    ) -> None:
+        self.journal = journal
         self.owner = owner  # The prefix of the flow whose state this is.
         self.state = state
-        self.saved = self._seen = shadows.shadow(state)
-        self._taking: set[object] = set()  # The calls in progress that take it,
-        self._changing: set[object] = set()  # and those of them that have changed it.
-        self.held: list[Any] = []
+        self.past = deque(past)  # The records that a replay has yet to reach.
+        self.lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
+        self.held: list[Entry] = []
+        self.changing: set[Entry] = set()  # The calls in progress that have changed it,
+        self._taking: set[Entry] = set()  # and all that take it.
+        self._paused: set[Entry] = set()  # Those whose changes are to be undone.
+        self._suspects: dict[Any, set[frozenset[Entry]]] = {}  # For each unsaved change to a key.
+        self._tangle: StoreError | None = None
         self._quiet = anyio.Event()
 
+    def restore(self, until: float = inf) -> None:
+        while self.past and self.past[0].step < until:
+            record = self.past.popleft()
+            lent = self.lent.pop(record.step, None)
+            decoder = Decoder(self.journal.classes, {"state": self.state}, lent)
+            decoder.changes(json.loads(record.body))
+            decoder.apply()
+
+    @cached_property
+    def watched(self) -> dict[str, Any]:
+        """The state as an argument. It is restored and watched from the first use of this on."""
+        self.restore()
+        self.journal.watch.begin(arguments := {"state": self.state})
+        return arguments
+
+    def before(self) -> dict[str, Any]:
+        return self.journal.watch.before(self.watched)
+
+    def save(self, node: str, calls: Collection["Entry"] = ()) -> list[Record]:
+        """The state's record if it has changed, and those of the `calls` that changed it."""
+        journal = self.journal
+        if self._tangle is not None:
+            journal.broken = self._tangle
+            raise self._tangle
+        for call in calls:
+            call.settle()
+        encoder, records = Encoder(journal.classes, self.before()), []
+        if found := shadows.changes(encoder.before):
+            body = dumps(encoder.changes(f"Node {node!r}", found))
+            records.append(journal.record("state", self.owner, node, body))
+            journal.watch.recorded(found)
+            for position, call in enumerate(calls, 1):
+                call.body["saves"] = [records[0].step, len(calls) - position]
+                if call.encoder is not None and (lends := call.encoder.lends(encoder)):
+                    call.body["lends"] = lends
+        self._suspects.clear()
+        return records + [call.make() for call in calls]
+
+    # Who has changed it.
+
+    @cached_property
+    def _glance(self) -> Glance:
+        return Glance(self.watched["state"])
+
     @coroutine
-    def follow(self, call: object, work: Awaitable[Any]) -> Generator[Any, Any, Any]:
-        """Awaits `work`, and looks at the state on either side of each of its steps."""
+    def follow(
+        self, call: "Entry", work: Awaitable[Any], threaded: bool
+    ) -> Generator[Any, Any, Any]:
+        """Awaits `work`. Unless it is alone, it looks on either side of each of its steps."""
         self._blame(self._taking)
         self._taking.add(call)
         steps = work.__await__()
         step: Any = steps.send
         given: Any = None
-        while True:
-            try:
-                signal = step(given)
-            except StopIteration as stop:
-                return stop.value
-            finally:
-                self._blame({call})
-            try:
-                step, given = steps.send, (yield signal)
-            except BaseException as thrown:
-                step, given = steps.throw, thrown
-            self._blame(self._taking)  # A thread or a task of one of them did it.
+        try:
+            while True:
+                try:
+                    signal = step(given)
+                except StopIteration as stop:
+                    return stop.value
+                if len(self._taking) > 1 and not threaded:
+                    self._blame([call])
+                try:
+                    step, given = steps.send, (yield signal)
+                except BaseException as thrown:
+                    step, given = steps.throw, thrown
+                if len(self._taking) > 1:
+                    self._blame(self._taking)  # A thread or a task of one of them did it.
+        finally:
+            self._blame(self._taking if threaded else [call])
 
-    def _blame(self, calls: set[object]) -> None:
-        if not shadows.intact(self._seen):
-            self._seen = shadows.shadow(self.state, self._seen)
-            self._changing |= calls
+    def _blame(self, calls: Collection["Entry"]) -> None:
+        if (keys := self._glance.changed()) and calls:
+            self.changing.update(calls)
+            suspects = frozenset(calls)
+            for key in keys:
+                self._suspects.setdefault(key, set()).add(suspects)
 
-    def leave(self, call: object) -> bool:
-        """Notes that `call` is over. Returns whether it changed the state."""
+    def is_due(self, call: "Entry") -> bool:
+        """Whether the state must be saved with `call`, which is over."""
+        if call in self.changing:
+            return True
+        # A glance misses some changes, and nobody has saved those of a call that was cancelled.
+        return call in self._taking and not self.changing and bool(shadows.changes(self.before()))
+
+    def leave(self, call: "Entry", paused: bool = False) -> None:
         self._taking.discard(call)
-        changed = call in self._changing
-        self._changing.discard(call)
-        if changed and not self._changing:
-            self._quiet.set()
-            self._quiet = anyio.Event()
-        return changed
+        if call in self.changing:
+            if paused:
+                self._paused.add(call)
+            self.changing.remove(call)
+            if self._paused:
+                self._blame(self._taking)
+            if not self.changing:
+                self._take_back()
+                self._quiet.set()
+                self._quiet = anyio.Event()
 
-    def take_back(self, call: object) -> None:
-        """Undoes the changes of a call that will start again, unless others' are among them."""
-        if self.leave(call) and not self._changing and not self.held:
-            shadows.undo(self.saved)
-            self._seen = self.saved
+    def _take_back(self) -> None:
+        """Undoes what paused calls did, since they will start again."""
+        paused, self._paused = self._paused, set()
+        for key, changes in list(self._suspects.items()) if paused else ():
+            theirs = [suspects <= paused for suspects in changes]
+            if all(theirs):
+                self._undo(key)
+            elif any(theirs):
+                self._tangle = _tangled(key, set().union(*changes), paused)
 
-    async def quiet(self, entry: object) -> None:
-        """Waits until the state can be saved, or another call has saved it with `entry`."""
-        while self._changing and entry in self.held:
+    def _undo(self, key: Any) -> None:
+        saved = self.before()["state"]
+        if key in saved.parts:
+            self.state[key] = saved.parts[key]
+            shadows.undo(shadows.changes({key: saved.children.get(saved.step_of(self.state[key]))}))
+        else:
+            self.state.pop(key, None)
+        self._glance.changed()
+        del self._suspects[key]
+
+    async def quiet(self, call: "Entry") -> None:
+        """Waits until the state can be saved, or another call has saved it with `call`."""
+        while self.changing and call in self.held:
             await self._quiet.wait()
+            if call in self.held and not self.changing:
+                self._blame(self._taking)
+
+
+def _tangled(key: Any, calls: set["Entry"], paused: set["Entry"]) -> StoreError:
+    asking, others = (
+        sorted({each.node for each in some}) for some in (calls & paused, calls - paused)
+    )
+    return StoreError(
+        f"{listing(asking)} changed state[{key!r}] and then paused, and would change it again when "
+        f"resumed. That cannot be undone, as a call of {listing(others)} changed it too. Change "
+        "`state` after `ctx.ask`, and resume the run."
+    )

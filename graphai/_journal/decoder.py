@@ -4,16 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from .classes import STANDARD_ERRORS, Classes
+from .parts import attributes, follow, refill
 from .scalars import READERS
-from .shadows import attributes, follow, refill
 
 
 class Decoder:
     """It serves one record, whose parts it must be given in the order they were encoded."""
 
-    def __init__(self, classes: Classes, arguments: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        classes: Classes,
+        arguments: Mapping[str, Any] | None = None,
+        lent: Mapping[int, Any] | None = None,
+    ) -> None:
+        """`lent` has objects to use for some of those in the record, by their numbers."""
         self.classes = classes
         self.arguments = arguments or {}
+        self.lent = lent or {}
         self._built: list[Any] = []
         self._changes: list[tuple[Any, Any]] = []
 
@@ -64,9 +71,10 @@ class Decoder:
         return READERS[tag](inner)
 
     def _filled(self, empty: Any, data: Any) -> Any:
-        self._built.append(empty)  # First, as its content may lead back to it.
+        made = self.lent.get(len(self._built), empty)
+        self._built.append(made)  # First, as its content may lead back to it.
         refill(empty, self._content(data))
-        return empty
+        return made
 
     def _content(self, data: Any) -> Any:
         if type(data) is list:

@@ -8,16 +8,16 @@ import json
 from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property
-from itertools import compress, count
+from itertools import compress, count, islice
 from operator import is_, is_not
 from typing import Any
 
 from ..errors import GraphError
 from ..nodes import Node
-from . import shadows
 from .classes import STANDARD_ERRORS, Classes, storable
+from .parts import Place, Step, attributes, step_to
 from .scalars import WRITERS
-from .shadows import Place, Shadow, source_of
+from .shadows import Changes, Shadow, source_of
 
 _LONG = 64  # A shorter string is cheaper to write out than to point at.
 
@@ -45,9 +45,7 @@ class Encoder:
         """`before` holds a shadow of each argument."""
         self.classes = classes
         self.before = before or {}
-        self._written: dict[int, tuple[int, Any]] = {}
-        self._positions: dict[int, dict[int, int]] = {}
-        self._deep: dict[str, dict[int, Place]] = {}
+        self._written: dict[int, tuple[int, Any]] = {}  # By id: its number, and itself.
 
     def field(self, who: str, key: Any, value: Any) -> Any:
         """Encodes `value`. `who` and `key` are for the error."""
@@ -62,16 +60,30 @@ class Encoder:
             [k if type(k) is str else field(who, k, k), field(who, k, v)] for k, v in values.items()
         ]
 
-    def changes(self, who: str) -> list[Any]:
-        """What has changed in place in the arguments."""
-        found = []
-        for key, before in self.before.items():
+    def changes(self, who: str, found: Changes) -> list[Any]:
+        encoded = []
+        for place, each in found:
             try:
-                for place, each in shadows.changed(before, (key,)):
-                    found.append([place, self._content(each.source, each, place)])
+                encoded.append([place, self._content(each.source, each, place)])
             except (Unstorable, RecursionError) as error:
-                raise self._refusal(who, key, error) from None
-        return found
+                raise self._refusal(who, place[0], error) from None
+        return encoded
+
+    def lends(self, other: "Encoder") -> list[Any]:
+        """The containers that `other` wrote out and this has too: its number for each, and ours."""
+        theirs = other._written
+        common = theirs.keys() & self._written.keys()
+        for before in self.before.values():
+            if type(before) is Shadow:
+                common |= theirs.keys() & before.inside.keys() | theirs.keys() & {id(before.source)}
+        return sorted([theirs[each][0], self._pointer(theirs[each][1])] for each in common)
+
+    def _pointer(self, container: Any) -> Any:
+        """How to refer to `container`, if it is in the arguments or already in this record."""
+        if known := self._find(container):
+            return tagged("ref", known)
+        written = self._written.get(id(container))
+        return written and tagged("again", written[0])
 
     @staticmethod
     def _refusal(who: str, key: Any, error: Exception) -> GraphError:
@@ -99,10 +111,10 @@ class Encoder:
                 return tagged("enum", self._value(value.value), of=self._name(kind))
             if isinstance(value, tuple):
                 return tagged("row", self._list(list(value), base, place), of=self._name(kind))
-        if known := (place if source_of(base) is value else self._find(value)):
-            return tagged("ref", known)
-        if id(value) in self._written:
-            return tagged("again", self._written[id(value)][0])
+        if source_of(base) is value:
+            return tagged("ref", place)
+        if pointer := self._pointer(value):
+            return pointer
         name = None if kind in (list, dict, set) else self._name(kind)
         self._written[id(value)] = len(self._written), value
         content = self._content(value, base, place)
@@ -113,7 +125,7 @@ class Encoder:
     def _content(self, value: Any, base: Any, place: Place) -> Any:
         if isinstance(value, list | set):
             return self._list(self._in_order(value), base, place)
-        return self._dict(value if type(value) is dict else shadows.attributes(value), base, place)
+        return self._dict(value if type(value) is dict else attributes(value), base, place)
 
     def _name(self, kind: type) -> str:
         if kind in self.classes.names:
@@ -147,7 +159,10 @@ class Encoder:
         while position < len(value):
             run = self._run(value, position, own, place)
             if run is None:
-                items.append(self._value(value[position], *_child(own, place, position)))
+                like: tuple[Any, ...] = ()
+                if own is not None and position < len(own.parts):
+                    like = _child(own, place, position, own.parts[position])
+                items.append(self._value(value[position], *like))
                 position += 1
             else:
                 items.append(tagged("slice", run[1:], of=run[0]))
@@ -169,7 +184,7 @@ class Encoder:
     def _stretch(self, value: list[Any], at: int, before: Shadow, place: Place) -> _Run | None:
         parts, start = before.parts, at
         if at >= len(parts) or parts[at] is not value[at]:
-            if (found := self._position(before, value[at])) is None:
+            if not isinstance(found := before.step_of(value[at]), int):
                 return None
             start = found
         most = min(len(value) - at, len(parts) - start)
@@ -183,18 +198,23 @@ class Encoder:
         old = base.parts if type(base) is Shadow and type(base.parts) is dict else {}
         if not old and all(type(key) is str and key != "$" for key in value):
             return {key: self._value(each) for key, each in value.items()}
-        steps = {key: shadows.step_to(i, key) for i, key in enumerate(old)}
         # Worth an edit only if the old keys are all still there, and still first.
         edit = len(old) > 2 and len(value) >= len(old) and all(map(is_, value, old))
+        if edit:
+            positions = list(compress(count(), map(is_not, value.values(), old.values())))
+            listed = list(old) if positions else []
+            steps = {listed[at]: step_to(at, listed[at]) for at in positions}
+            keys = [*steps, *islice(value, len(old), None)]
+        else:
+            steps, keys = {key: step_to(at, key) for at, key in enumerate(old)}, list(value)
         pairs = [
             (
                 self._value(key),
-                self._value(each, base.part(key), (*place, steps[key]))
-                if key in old
-                else self._value(each),
+                self._value(value[key], *_child(base, place, steps[key], old[key]))
+                if key in steps
+                else self._value(value[key]),
             )
-            for key, each in value.items()
-            if not (edit and key in old and old[key] is each)
+            for key in keys
         ]
         if edit:
             return tagged("dict", pairs, of=place)
@@ -206,24 +226,14 @@ class Encoder:
     def _lists(self) -> list[tuple[Shadow, Place]]:
         return [(each, (key,)) for key, each in self.before.items() if _is_sequence(each)]
 
-    def _position(self, before: Shadow, value: Any) -> int | None:
-        # A history of dicts or models needs no index to tell that something new is not in it.
-        if len(before.children) == len(before.parts) and id(value) not in before.inside:
-            return None
-        if id(before) not in self._positions:
-            parts = before.parts if type(before.parts) is list else before.parts.values()
-            self._positions[id(before)] = dict(zip(map(id, parts), count()))
-        return self._positions[id(before)].get(id(value))
-
-    def _near(self, value: Any) -> Place | None:
-        """Where `value` is an argument, or directly inside one."""
+    def _near(self, text: str) -> Place | None:
+        """Where `text` is an argument, or directly inside one."""
         for key, before in self.before.items():
-            if source_of(before) is value:
+            if before is text:
                 return (key,)
-            if type(before) is Shadow and type(before.source) is not set:
-                position = self._position(before, value)
-                if position is not None:
-                    return key, position
+            indexed = type(before) is Shadow and type(before.source) is not set
+            if indexed and (step := before.step_of(text)) is not None:
+                return key, step
         return None
 
     def _find(self, container: Any) -> Place | None:
@@ -232,13 +242,8 @@ class Encoder:
             if type(before) is Shadow and (
                 before.source is container or id(container) in before.inside
             ):
-                return self._near(container) or self._places(key)[id(container)]
+                return key, *before.find(id(container))[0]
         return None
-
-    def _places(self, key: str) -> dict[int, Place]:
-        if key not in self._deep:
-            self._deep[key] = dict(shadows.places(self.before[key], (key,)))
-        return self._deep[key]
 
     def error(self, error: Exception) -> Any:
         """Any exception can be stored: if not whole, then as its name, text and standard base."""
@@ -264,7 +269,6 @@ def _is_unique(value: Any) -> bool:
     return value is None or type(value) is bool or (type(value) is int and 0 <= value < 256)
 
 
-def _child(own: Shadow | None, place: Place, position: int) -> tuple[Any, Place]:
-    if own is not None and position < len(own.parts):
-        return own.part(position), (*place, position)
-    return None, ()
+def _child(base: Shadow, place: Place, step: Step, part: Any) -> tuple[Any, Place]:
+    """The shadow of a part, or the part itself if it needs none, and its place."""
+    return base.children.get(step, part), (*place, step)

@@ -3,21 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .classes import Classes
 from .decoder import Decoder
 from .encoder import Encoder
+from .shadows import Changes
 
 
-def of_output(
-    classes: Classes, node: str, before: Mapping[str, Any], output: Any
-) -> dict[str, Any]:
-    """`before` holds a shadow of each value that the call took."""
-    encoder, who = Encoder(classes, before), f"Node {node!r}"
+def of_output(encoder: Encoder, node: str, changed: Changes, output: Any) -> dict[str, Any]:
+    who = f"Node {node!r}"
     body: dict[str, Any] = {}
-    if before:
-        body["took"] = list(before)
-    if changes := encoder.changes(who):
-        body["changed"] = changes
+    if changed:
+        body["changed"] = encoder.changes(who, changed)
     if isinstance(output, dict | Mapping):
         body["output"] = encoder.fields(who, output)
     elif output is not None:
@@ -25,12 +20,7 @@ def of_output(
     return body
 
 
-def output_of(classes: Classes, body: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
-    """Changes `arguments` as the call did, and gives its output."""
-    decoder = Decoder(classes, arguments)
+def output_of(decoder: Decoder, body: Mapping[str, Any]) -> Any:
+    """The call's output. Its changes in place wait for `decoder.apply`."""
     decoder.changes(body.get("changed", []))
-    output = (
-        decoder.fields(body["output"]) if "output" in body else decoder.value(body.get("value"))
-    )
-    decoder.apply()
-    return output
+    return decoder.fields(body["output"]) if "output" in body else decoder.value(body.get("value"))

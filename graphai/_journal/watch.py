@@ -1,42 +1,132 @@
-"""The shadows of the arguments of the calls in progress.
+"""The shadows of the arguments of the calls in progress, and of the scratch `state`.
 
-Arms may share an object. Its one shadow then shows it as the journal has it, and moves on with each
-record that changes it, so that the records fit together in the order they are replayed.
+Each shows its value as the journal has it. An object may be in several at once, at any depth. They
+all show it alike, and move on together with each record that changes it, so that the records fit
+together in the order they are replayed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .shadows import Shadow, shadow
+from . import shadows
+from .shadows import Changes, Shadow
+
+Arguments = Mapping[str, Any]
 
 
 class Watch:
-    def __init__(self) -> None:
-        self._open: dict[int, Shadow] = {}
+    def __init__(self, trusting: bool) -> None:
+        """`trusting` says that no reducer can change an object in place between two calls."""
+        self.trusting = trusting
+        self._open: dict[int, Shadow] = {}  # This and the rest are by the id of a container.
         self._takers: dict[int, int] = {}
+        # The open shadows that each container is in. A call that runs alone is never listed.
+        self._holders: dict[int, set[int]] = {}
+        self._unlisted: set[int] = set()
+        self._clock = 0
+        self._intact_at: dict[int, int] = {}
         self._last: dict[str, Shadow] = {}  # By name: the next call's is usually much the same.
+        self._trusted: set[str] = set()
 
-    def begin(self, arguments: Mapping[str, Any]) -> None:
+    def begin(self, arguments: Arguments) -> None:
         """Pair it with `end`, unless it raises."""
-        made = {
-            key: self._open.get(id(value)) or shadow(value, self._last.get(key))
-            for key, value in arguments.items()
-        }
+        self._list()
+        made = {key: self._shadow(key, value) for key, value in arguments.items()}
         for key, each in made.items():
             if type(each) is Shadow:
                 number = id(each.source)
+                if number not in self._open:
+                    self._unlisted.add(number)
                 self._open[number] = self._last[key] = each
                 self._takers[number] = self._takers.get(number, 0) + 1
+                if self.trusting:
+                    self._trusted.add(key)
 
-    def before(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _shadow(self, key: str, value: Any) -> Any:
+        if id(value) in self._open:
+            return self._open[id(value)]
+        made = shadows.shadow(value, self._last.get(key), key in self._trusted)
+        if type(made) is not Shadow or not self._holders:
+            return made
+        # Another call may have changed a common part, which the journal has yet to hear of.
+        common = self._holders.keys() & made.inside.keys() | self._holders.keys() & {id(value)}
+        theirs = (self._open[next(iter(self._holders[each]))].find(each)[1] for each in common)
+        return shadows.patched(made, {id(each.source): each for each in theirs if not each.looped})
+
+    def before(self, arguments: Arguments) -> dict[str, Any]:
         return {key: self._open.get(id(value), value) for key, value in arguments.items()}
 
-    def end(self, arguments: Mapping[str, Any], changed: bool = False) -> None:
-        """`changed` says that changes in place have been recorded."""
+    def shared(self, arguments: Arguments) -> bool:
+        return any(self._takers.get(id(value), 0) > 1 for value in arguments.values())
+
+    def now(self) -> int:
+        self._clock += 1
+        return self._clock
+
+    def changes(self, arguments: Arguments, ended: int = 0) -> Changes:
+        """What a call has changed. If it has `ended`, any look since that time serves it too."""
+        found: Changes = []
+        ended = ended or self.now()
+        for key, value in arguments.items():
+            number = id(value)
+            if number in self._open and self._intact_at.get(number, 0) < ended:
+                if changed := shadows.changes({key: self._open[number]}):
+                    found += changed
+                else:
+                    self._intact_at[number] = self._clock
+        return found
+
+    def end(self, arguments: Arguments) -> None:
         for number in map(id, arguments.values()):
-            if self._takers.get(number) == 1:
-                del self._takers[number], self._open[number]
-            elif number in self._takers:
+            if self._takers.get(number, 0) > 1:
                 self._takers[number] -= 1
-                if changed:
-                    self._open[number] = shadow(self._open[number].source, self._open[number])
+            elif self._takers.pop(number, 0):
+                closed = self._open.pop(number)
+                self._intact_at.pop(number, 0)
+                if number in self._unlisted:
+                    self._unlisted.remove(number)
+                else:
+                    self._leave(number, {number, *closed.inside})
+
+    def end_unless_changed(self, arguments: Arguments) -> bool:
+        """Returns whether they have changed."""
+        if not (changed := bool(self.changes(arguments))):
+            self.end(arguments)
+        return changed
+
+    def recorded(self, found: Changes) -> None:
+        """Moves on all that is open, now that the journal has these changes."""
+        changed = {id(each.source) for _, each in found}
+        for key, last in self._last.items():
+            if id(last.source) in changed or not last.inside.keys().isdisjoint(changed):
+                self._trusted.discard(key)
+        self._list()
+        numbers = {number for each in changed for number in self._holders.get(each, ())}
+        newer = shadows.renewed(found) if numbers else {}
+        for number in numbers:
+            old = self._open[number]
+            new = self._open[number] = shadows.patched(old, newer)
+            self._enter(number, new.inside.keys() - old.inside.keys())
+            self._leave(number, old.inside.keys() - new.inside.keys() - {number})
+
+    def take_back(self, arguments: Arguments) -> None:
+        """Ends a call that will start again, and undoes what it alone can have changed."""
+        found = self.changes(arguments)
+        self.end(arguments)
+        self._list()
+        shadows.undo([each for each in found if id(each[1].source) not in self._holders])
+
+    def _list(self) -> None:
+        while self._unlisted:
+            number = self._unlisted.pop()
+            self._enter(number, [number, *self._open[number].inside])
+
+    def _enter(self, holder: int, containers: Iterable[int]) -> None:
+        for each in containers:
+            self._holders.setdefault(each, set()).add(holder)
+
+    def _leave(self, holder: int, containers: Iterable[int]) -> None:
+        for each in containers:
+            self._holders[each].remove(holder)
+            if not self._holders[each]:
+                del self._holders[each]

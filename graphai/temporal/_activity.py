@@ -11,6 +11,7 @@ from .._driver.flow import Flow
 from .._driver.pause import Pause
 from .._driver.run import Run
 from .._journal import outcomes, shadows
+from .._journal.encoder import Encoder
 from .._plan.vertices import Step
 from .._values.layers import Values
 from ._program import PAYLOAD, Program, conflicts_in, pack, unpack
@@ -105,7 +106,9 @@ class Activities:
             if isinstance(output, Again):
                 reply["again"] = output.wait
             else:
-                reply |= outcomes.of_output(program.classes, step.name, call.before, output)
+                encoder = Encoder(program.classes, call.before)
+                changed = shadows.changes(call.before)
+                reply |= outcomes.of_output(encoder, step.name, changed, output)
                 return
         reply["remembered"] = program.encode(f"Node {step.name!r}", call.remembered)
 

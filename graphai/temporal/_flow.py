@@ -20,7 +20,6 @@ from .._driver.flow import Flow
 from .._driver.pause import Pause
 from .._driver.run import Run
 from .._driver.tasks import AsyncioTasks, Job, Tasks
-from .._journal import outcomes
 from .._plan.plan import Plan
 from .._plan.vertices import Step
 from .._records import Question
@@ -104,7 +103,7 @@ class RemoteCall(Call):
         while True:
             reply = await run.send(self.step.name, partial(self._arguments, attempt), _width(self))
             if "remembered" not in reply:
-                return outcomes.output_of(run.program.classes, reply, values)
+                return run.program.output(reply, values)
             self.remembered = run.program.decode(reply["remembered"])
             if "again" in reply:
                 return Again(reply["again"])
@@ -174,7 +173,7 @@ class RemoteCall(Call):
 
     async def _fall_back(self, error: Exception) -> Any:
         reply = await self.run.send(self.step.name, partial(self._request, {}, {"error": error}, 0))
-        return outcomes.output_of(self.run.program.classes, reply, {})
+        return self.run.program.output(reply, {})
 
 
 def _width(call: Call) -> int:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any
 
-from .._journal import wiring
-from .._journal.classes import Classes, hints_of
+from .._journal import outcomes
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
+from .._journal.known import known_of
 from .._plan.plan import Plan
 from .._plan.vertices import Step
 from .._values.writes import Write
@@ -26,9 +26,10 @@ class Program:
         self.plans = list(self.plan.everything())
         if faults := list(dict.fromkeys(f for plan in self.plans for f in _local_only(plan))):
             raise GraphCompileError("\n".join(faults))
-        self.classes = Classes(hints_of(self.plan))
+        known = known_of(self.plan)
+        self.classes = known.classes
         # A run replays only on the wiring that it began with, so each wiring has its own queue.
-        shape = wiring.describe(self.plan), [_pacing(plan) for plan in self.plans]
+        shape = known.wiring, [_pacing(plan) for plan in self.plans]
         self.queue = f"{name}-{sha256(dumps(shape).encode()).hexdigest()[:12]}"
 
     def encode(self, who: str, values: Mapping[str, Any]) -> list[Any]:
@@ -36,6 +37,13 @@ class Program:
 
     def decode(self, fields: list[Any]) -> dict[str, Any]:
         return Decoder(self.classes).fields(fields)
+
+    def output(self, reply: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
+        """Changes `arguments` as a call did on its worker, and gives its output."""
+        decoder = Decoder(self.classes, arguments)
+        output = outcomes.output_of(decoder, reply)
+        decoder.apply()
+        return output
 
     def encode_apart(self, who: str, values: Mapping[str, Any]) -> Iterator[list[Any]]:
         """Each key, with fields that hold only its value and so can be decoded on their own."""

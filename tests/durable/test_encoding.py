@@ -10,9 +10,11 @@ import pydantic
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphai._journal import outcomes, shadows
+from graphai._journal import outcomes
 from graphai._journal.classes import Classes
-from graphai._journal.encoder import dumps
+from graphai._journal.decoder import Decoder
+from graphai._journal.encoder import Encoder, dumps
+from graphai._journal.parts import attributes
 from graphai._journal.watch import Watch
 from tests.property.harness import examples
 
@@ -34,7 +36,7 @@ MUTABLE = (list, dict, set, Cell, Form)
 
 def parts(value):
     if isinstance(value, Cell | Form):
-        value = shadows.attributes(value)
+        value = attributes(value)
     if isinstance(value, dict):
         return [each for pair in value.items() for each in pair]
     if isinstance(value, set):
@@ -96,7 +98,7 @@ def change(dice, target, new):
 @examples(300)
 @given(st.integers(0, 2**32))
 def test_a_replay_leaves_the_same_objects_after_each_call(seed):
-    dice, watch = Random(seed), Watch()
+    dice, watch = Random(seed), Watch(trusting=seed % 2)
     live = {key: made(dice, [], 3) for key in "xy"}
     replayed = deepcopy(live)
     for _ in range(5):
@@ -106,8 +108,12 @@ def test_a_replay_leaves_the_same_objects_after_each_call(seed):
         for target in dice.sample(pool, min(len(pool), dice.randrange(3))):
             change(dice, target, made(dice, pool, 1))
         output = {key: made(dice, pool) for key in dice.sample("xyz", dice.randrange(3))}
-        body = json.loads(dumps(outcomes.of_output(CLASSES, "n", watch.before(live), output)))
+        changed, encoder = watch.changes(live), Encoder(CLASSES, watch.before(live))
+        body = json.loads(dumps(outcomes.of_output(encoder, "n", changed, output)))
         watch.end(live)
+        watch.recorded(changed)
         live = live | output
-        replayed |= outcomes.output_of(CLASSES, body, replayed)
+        decoder = Decoder(CLASSES, replayed)
+        replayed = replayed | outcomes.output_of(decoder, body)
+        decoder.apply()
         assert picture(replayed, {}) == picture(live, {})
