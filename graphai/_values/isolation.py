@@ -17,10 +17,16 @@ def isolate(value: T) -> T:
     copies: dict[int, Any] = {}
     unfinished: list[Any] = []
     result: T = _shallow(value, copies, unfinished)
-    while unfinished:
-        fresh = unfinished.pop()
-        for key, child in list(fresh.items() if isinstance(fresh, dict) else enumerate(fresh)):
-            if isinstance(child, _NESTING):
+    for fresh in unfinished:
+        pairs = enumerate(fresh) if isinstance(fresh, list) else fresh.items()
+        for key, child in pairs if type(fresh) in CONTAINERS else list(pairs):
+            if (kind := type(child)) in SCALARS:
+                continue
+            if (kind is dict or kind is list) and len(child) < 16 and id(child) not in copies:
+                # For something as small as a message, `_shallow` costs more than it saves.
+                fresh[key] = copies[id(child)] = own = child.copy()
+                unfinished.append(own)
+            elif isinstance(child, _NESTING):
                 fresh[key] = _shallow(child, copies, unfinished)
     return result
 
