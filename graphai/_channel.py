@@ -7,6 +7,8 @@ from typing import Generic, Self, TypeVar
 import anyio
 from anyio.lowlevel import checkpoint
 
+from ._loop import asyncio_loop
+
 T = TypeVar("T")
 
 
@@ -64,9 +66,7 @@ class Channel(Generic[T]):
                 self._drained = None
             # A reader that keeps up with a model waits once for every token, and an anyio event
             # would add half again to the cost of each. So on asyncio the first takes a bare future.
-            loop = asyncio._get_running_loop()
-            vacant = self._reader is None or self._reader.done()
-            if vacant and loop is not None and asyncio.current_task(loop) is not None:
+            if (self._reader is None or self._reader.done()) and (loop := asyncio_loop()):
                 self._reader = loop.create_future()
                 await self._reader
             else:

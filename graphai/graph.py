@@ -16,7 +16,7 @@ from ._driver.background import Background
 from ._driver.batch import run_many
 from ._driver.options import MoreOptions, RunOptions, apply_options
 from ._driver.run import Run
-from ._driver.tasks import asyncio_loop
+from ._loop import asyncio_loop
 from ._plan import faults
 from ._plan.plan import Plan, Planner, Settings
 from ._records import Reducer

@@ -1,4 +1,4 @@
-"""Task groups, timeouts and threads: the one place that tells asyncio from trio.
+"""Task groups, timeouts and threads, on asyncio and on trio.
 
 On asyncio these are asyncio's own tasks. They cost a quarter of anyio's, and are cancelled once,
 so that `finally: await conn.close()` completes.
@@ -15,6 +15,7 @@ from typing import Any, Protocol, Self
 
 import anyio
 
+from .._loop import asyncio_loop
 from .._signature import is_async
 from ..errors import GraphError
 
@@ -42,12 +43,6 @@ class Tasks(Protocol):
     async def __aenter__(self) -> Self: ...
 
     async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None: ...
-
-
-def asyncio_loop() -> asyncio.AbstractEventLoop | None:
-    loop = asyncio._get_running_loop()
-    # Trio's guest mode runs on an asyncio loop, but outside its tasks.
-    return loop if loop is not None and asyncio.current_task(loop) is not None else None
 
 
 def open_tasks() -> Tasks:

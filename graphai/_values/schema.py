@@ -8,13 +8,11 @@ from typing import Annotated, Any, NotRequired, Required, get_args, get_origin, 
 from .._records import Reducer, reducer
 from ..errors import ConflictError, GraphCompileError, GraphError, listing, suggestion
 from .isolation import equal, isolate
-from .writes import unwrap
+from .writes import has_fields, is_model, unwrap
 
 
 def is_state_class(cls: Any) -> bool:
-    return isinstance(cls, type) and (
-        dataclasses.is_dataclass(cls) or hasattr(cls, "model_fields") or hasattr(cls, "__total__")
-    )
+    return isinstance(cls, type) and (has_fields(cls) or hasattr(cls, "__total__"))
 
 
 def fields_of(instance: Any) -> dict[str, Any] | None:
@@ -36,7 +34,7 @@ class Schema:
             )
         self.cls = cls
         self.is_dict = issubclass(cls, dict)
-        self.is_model = hasattr(cls, "model_fields")
+        self.is_model = is_model(cls)
         self.hints: dict[str, Any] = {}
         self.defaults: dict[str, Callable[[], Any]] = {}
         self.reducers: dict[str, Reducer] = {}

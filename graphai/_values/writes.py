@@ -149,8 +149,17 @@ def added(now: Any, given: Any, inherited: Any) -> Any:
     }
 
 
+def is_model(cls: type) -> bool:
+    """Whether `cls` is a pydantic model, without the cost of importing pydantic."""
+    return hasattr(cls, "model_fields")
+
+
+def has_fields(cls: type) -> bool:
+    return is_dataclass(cls) or is_model(cls)
+
+
 def _has_identity(kind: Any) -> bool:
-    if is_dataclass(kind) or hasattr(kind, "model_fields"):
+    if has_fields(kind):
         return True
     return kind.__hash__ in (None, object.__hash__) and not issubclass(kind, type | NoneType)
 

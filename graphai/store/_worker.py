@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import anyio
 
+from .._loop import asyncio_loop
 from ..errors import StoreError
 from ._commits import Committer, store_error
 from ._database import Access, Database
@@ -60,9 +61,7 @@ class Worker:
     def __init__(self, make: Callable[[], Database]) -> None:
         self.call_soon: Callable[..., object]
         self.event: Callable[[], asyncio.Event | anyio.Event]
-        loop = asyncio._get_running_loop()
-        # Trio's guest mode runs on an asyncio loop, but outside its tasks.
-        if loop is not None and asyncio.current_task(loop) is not None:
+        if loop := asyncio_loop():
             self.call_soon, self.event = loop.call_soon_threadsafe, asyncio.Event
         else:
             import trio
