@@ -93,6 +93,10 @@ async def complete(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit)
             raise
         except Exception as error:
             problem = _explained(error, request["model"])
+            # Servers differ in the modes and schemas that they take. The prompt asks for JSON too.
+            invalid = getattr(error, "status_code", None) in (400, 422)
+            if invalid and not isinstance(problem, TooLong) and request.pop("response_format", 0):
+                continue
             if not problem.outcome.retryable or (wait := next(waits, None)) is None:
                 raise problem from error
             wait = max(wait, _retry_after(error))
@@ -102,6 +106,7 @@ async def complete(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit)
 
 async def _stream(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit) -> Message:
     text: list[str] = []
+    thoughts: list[str] = []
     calls, finish, refused = _Calls(), "", False
     async with await client.chat.completions.create(**request, stream=True) as stream:
         async for chunk in stream:
@@ -111,6 +116,8 @@ async def _stream(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit) 
                 if choice.delta is None:
                     continue
                 refused = refused or bool(choice.delta.refusal)
+                if isinstance(thought := getattr(choice.delta, "reasoning_content", None), str):
+                    thoughts.append(thought)
                 if piece := choice.delta.content or choice.delta.refusal:
                     text.append(piece)
                     await visit.ctx.token(piece)
@@ -128,6 +135,8 @@ async def _stream(client: "AsyncOpenAI", request: dict[str, Any], visit: Visit) 
         reason = "The model ran out of tokens before it had answered. Set a higher max_tokens."
         raise ModelFailure(failed(reason, "budget_exhausted"))
     message: Message = {"role": "assistant", "content": content}
+    if thoughts and "tools" in request:  # DeepSeek must have them back.
+        message["reasoning_content"] = "".join(thoughts)
     return message | {"tool_calls": calls.all} if calls.all else message
 
 

@@ -95,8 +95,8 @@ class _Conversation:
             try:
                 message = await once(f"round {self.rounds}", self._tool_round)
             except _Final as final:
-                self.turns.append({"role": "assistant", "content": final.args[0]})
-                return str(final.args[0])
+                self.turns.append(final.args[0])
+                return str(final.args[0]["content"])
             calls = message["tool_calls"]
             self.turns.append(message | {"tool_calls": [_well_formed(each) for each in calls]})
             for number, call in enumerate(calls):
@@ -108,7 +108,8 @@ class _Conversation:
     async def _tool_round(self, key: str) -> Message:
         message = await self._complete()
         if self.tools is None or "tool_calls" not in message:
-            raise _Final(message["content"])
+            message.pop("tool_calls", None)
+            raise _Final(message)
         return message
 
     async def _answer(self, key: str, call: dict[str, Any]) -> Message:
@@ -172,8 +173,7 @@ class _Conversation:
             schema = stage.schema.json if stage.schema else routing_schema(self._arrays())
             name = re.sub(r"[^A-Za-z0-9_-]", "_", stage.id)[:64]
             described = {"name": name, "schema": schema}
-            if schema.get("type") == "object":  # OpenAI refuses any other.
-                options["response_format"] = {"type": "json_schema", "json_schema": described}
+            options["response_format"] = {"type": "json_schema", "json_schema": described}
         elif stage.must_route:
             options["response_format"] = {"type": "json_object"}
         return options

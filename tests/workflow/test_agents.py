@@ -187,3 +187,9 @@ async def test_calls_are_told_apart_by_id_and_sent_back_with_their_signatures(mo
     first, _ = asked["tool_calls"]
     assert (first["function"]["arguments"], first["extra_content"]) == ("{}", signed)
     assert (listed["content"], read["content"][:7]) == ("flow.fabro", "digraph")
+
+
+async def test_reasoning_is_sent_back_with_the_calls_that_it_led_to(model):
+    thoughts = {"reasoning_content": "Look "}, {"reasoning_content": "first."}
+    await answers(model, streamed(*thoughts, call(0, "list_files", "{}"), finish="tool_calls"))
+    assert model.requests[1]["messages"][1]["reasoning_content"] == "Look first."

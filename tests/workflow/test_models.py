@@ -178,13 +178,15 @@ async def test_a_run_that_lacks_a_model_does_no_work(model):
     assert not Path("made").exists()
 
 
-async def test_a_schema_of_an_array_is_met_without_schema_mode(model):
-    """OpenAI refuses a response format whose root is not an object."""
+async def test_a_server_that_refuses_the_response_format_is_asked_without_it(model):
     Path("s.json").write_text('{"type": "array"}')
-    model.script = [reply('Here:\n```json\n[{"n": 1}, {"n": 2}]\n```')]
+    model.script = [refusal(400), reply('Here:\n```json\n[{"n": 1}, {"n": 2}]\n```')]
     result = await flow(ONE + 'a [output_schema="@s.json", output_retries=0]').execute({})
     assert result["output.a"] == [{"n": 1}, {"n": 2}]
-    assert "response_format" not in model.requests[0]
+    assert ["response_format" in request for request in model.requests] == [True, False]
+    model.script = [refusal(400), refusal(400)]
+    graph = flow(ONE + "a [output_schema=routing]")
+    assert "answered 400" in (await failure_of(graph.execute({}))).reason
 
 
 @pytest.mark.parametrize(
