@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import sys
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -62,7 +64,7 @@ def server_problem() -> str | None:
 
 def open_client() -> "AsyncOpenAI":
     with extra("workflow"):  # Only now, as it takes longer to import than a file takes to check.
-        from openai import AsyncOpenAI
+        from openai import AsyncOpenAI, DefaultAsyncHttpxClient
 
     if problem := server_problem():
         raise ModelFailure(failed(problem, no_server=True))
@@ -71,7 +73,17 @@ def open_client() -> "AsyncOpenAI":
         base_url=os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1",
         max_retries=0,
         timeout=None,
+        http_client=DefaultAsyncHttpxClient(verify=_tls(DefaultAsyncHttpxClient)),
     )
+
+
+@cache
+def _tls(client: type) -> Any:
+    """The default context of the SDK's HTTP library, which is httpx or httpx2 by its version.
+
+    Loading the certificates is most of the work of a model node, and it blocks the event loop.
+    """
+    return sys.modules[client.__mro__[1].__module__].create_ssl_context()
 
 
 def token_limit(count: int) -> dict[str, int]:
