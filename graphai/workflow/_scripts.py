@@ -19,6 +19,8 @@ _OTHER_FORM = re.compile(r"\{\{-?\s*(?:goal|inputs|vars)\b.{0,40}")
 _REFERENCES = {'"': "${%s}", "'": "'\"${%s}\"'", "$'": "'\"${%s}\"$'"}
 _MAX_VALUE = 131_000  # Linux takes no longer variable.
 _HEREDOC = re.compile(r"<<-?[ \t]*(['\"\\]?)([A-Za-z_][\w-]*)")
+_PLAIN = re.compile(r"(?<!\S)#.*|<<<")
+"""A comment, or the mark of a here-string."""
 _ARITHMETIC = re.compile(r"\(\(|\$\[|\blet\s|\[\[.*\s-(?:eq|ne|lt|le|gt|ge)\s")
 # Bash evaluates a variable's text in these places too, wherever in the script it was set.
 _EVALUATES = re.compile(
@@ -94,13 +96,11 @@ def _python(source: Text, names: list[str]) -> str:
 def _shell(source: Text, env: dict[str, str]) -> str:
     text, position = source.text, 0
     parts: list[str] = []
+    quotings = _quoting(text)
     for slot, (name, value) in zip(_SLOT.finditer(text), env.items(), strict=True):
-        before, after, part = (
-            text[: slot.start()],
-            text[slot.end() :],
-            text[position : slot.start()],
-        )
-        quoting, number = _quoting(before), re.fullmatch(r"-?[0-9]+", value)
+        start, end = slot.span()
+        before, after, part = text[:start], text[end:], text[position:start]
+        quoting, number = quotings[start], re.fullmatch(r"-?[0-9]+", value)
         if not number and _ARITHMETIC.search(before.rpartition("\n")[2] + after.partition("\n")[0]):
             raise source.place.error(
                 f"{slot[0]} is on a line with shell arithmetic, so it must be a whole number."
@@ -119,47 +119,44 @@ def _shell(source: Text, env: dict[str, str]) -> str:
         else:  # Pasted, it could become a part of `2>` or `$a2`.
             reference = f"${{{name}}}"
         parts += part, reference
-        position = slot.end()
+        position = end
     return "".join(parts) + text[position:]
 
 
-def _quoting(before: str) -> str:
-    """What is open at the end of a script's beginning. A wrong answer only misplaces quotes."""
-    opened, position, heredoc = [""], 0, None
-    while position < len(before):
-        char, inside = before[position], opened[-1]
-        if char == inside[-1:] and char != "(":
+def _quoting(text: str, outermost: str = "") -> list[str]:
+    """What is open before each character of a script. A wrong answer only misplaces quotes."""
+    found: list[str] = []
+    opened, heredoc = [outermost], None
+    while (position := len(found)) < len(text):
+        char, inside, size = text[position], opened[-1], 1
+        if len(opened) > 1 and char == (")" if inside == "(" else inside[-1]):
             opened.pop()
         elif inside == "'":
             pass
         elif char == "\\":
-            position += 1
+            size = 2
         elif inside == "$'":
             pass
         elif char == "`":
             opened.append(char)
-        elif before.startswith("$(", position):
+        elif text.startswith("$(", position):
             opened.append("(")
-            position += 1
+            size = 2
         elif inside == '"':
             pass
-        elif before.startswith("$'", position):
+        elif text.startswith("$'", position):
             opened.append("$'")
-            position += 1
+            size = 2
         elif char in "'\"(":
             opened.append(char)
-        elif char == ")" and inside == "(":
-            opened.pop()
-        elif char == "#" and not before[position - 1 : position].strip():
-            position += len(before[position:].partition("\n")[0]) - 1
-        elif before.startswith("<<<", position):
-            position += 2
-        elif match := _HEREDOC.match(before, position):
+        elif match := _PLAIN.match(text, position):
+            size = len(match[0])
+        elif match := _HEREDOC.match(text, position):
             heredoc = match
         elif char == "\n" and heredoc:
-            end = re.compile(rf"^\t*{heredoc[2]}$", re.MULTILINE).search(before, position)
-            if end is None:
-                return "verbatim" if heredoc[1] else '"'
-            position, heredoc = end.end(), None
-        position += 1
-    return opened[-1]
+            end = re.compile(rf"^\t*{heredoc[2]}$", re.MULTILINE).search(text, position)
+            body = text[position : end.end() if end else None]
+            found += ["verbatim"] * len(body) if heredoc[1] else _quoting(body, '"')
+            heredoc, size = None, 0
+        found += [inside] * size
+    return found[: len(text)]

@@ -95,6 +95,8 @@ def test_a_value_is_refused_where_it_cannot_be_plain_data(script, more, cause):
         ("echo {1..{{ inputs.x }}}", 3, "1 2 3"),
         ('echo "dir\\{{ inputs.x }}"', "a  b", "dir\\a  b"),
         ("echo $'it\\'s\\t{{ inputs.x }}\\t.'", "a  b", "it's\ta  b\t."),
+        ("cat <<E\n\"it's $(printf %s. {{ inputs.x }})\nE", "a  *", "\"it's a  *."),
+        ("cat <<E\nE{{ inputs.x }}\nE\n# it's\necho {{ inputs.x }}", "a  b", "Ea  b\na  b"),
         ("echo {{ inputs.x }}", Path("a/b"), "a/b"),
         ("echo {{ inputs.x }}", date(2030, 1, 2), "2030-01-02"),
     ],
