@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import TypeVar
 
+from .._plan.topology import components
 from ..errors import listing
 from ._errors import Notes
 from ._spec import Stage, Workflow
@@ -49,19 +50,22 @@ def lay_out(workflow: Workflow, notes: Notes) -> None:
         for target in [stage.join] if stage.join else stage.targets or [workflow.exit]:
             before[target].append(stage.id)
     workflow.distance = distances([workflow.exit], before.__getitem__)
+    if workflow.gates:
+        _note_gates(workflow, notes)
+
+
+def _note_gates(workflow: Workflow, notes: Notes) -> None:
+    onward = {
+        name: stage.targets + stage.retry_targets + workflow.retry_targets
+        for name, stage in workflow.stages.items()
+    }
+    loop = {name: members[0] for members in components(onward) for name in members}
     for gate in workflow.gates:
-        _note_gate(workflow, gate, notes)
-
-
-def _note_gate(workflow: Workflow, gate: Stage, notes: Notes) -> None:
-    def onward(name: str) -> list[str]:
-        stage = workflow.stages[name]
-        return [] if stage is gate else stage.targets + stage.retry_targets + workflow.retry_targets
-
-    target = workflow.retry_target(gate)
-    if target and gate.id in distances([target], onward):
-        workflow.gate_retries[gate.id] = target
-    else:  # Going round without passing the gate would never end.
+        target = workflow.retry_target(gate)
+        if target and loop[target] == loop[gate.id]:
+            workflow.gate_retries[gate.id] = target
+            continue
+        # Going round without passing the gate would never end.
         cause = (
             f"retries at {target!r}, which never leads back" if target else "has no retry_target"
         )
@@ -146,6 +150,10 @@ def _meeting(workflow: Workflow, fork: Stage, stops: Collection[str]) -> str | N
     def onward(name: str) -> list[str]:
         return [] if name == fork.id or name in stops or name in common else stages[name].targets
 
+    # Where every arm is one node, this saves a walk from each to the end of the file.
+    nexts = {target for head in fork.heads for target in onward(head) or [fork.id]}
+    if len(nexts) == 1 and nexts.isdisjoint([fork.id, *fork.heads]):
+        return nexts.pop()
     reach = [distances([head], onward) for head in fork.heads]
     common = set(reach[0]).intersection(*reach) - {fork.id, *fork.heads}
     return min(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from json import JSONDecodeError
 from typing import Any
 
 from ..errors import listing
@@ -73,14 +74,16 @@ def declared(fields: Mapping[str, Any]) -> Outcome:
 
 def routing_in(text: str) -> Outcome | None:
     """What the last JSON object in `text` with a routing field declares."""
-    for start, found in reversed(list(scan(text))):
+    last: dict[str, Any] | JSONDecodeError | None = None
+    for start, found in scan(text):
         if isinstance(found, dict):
-            if not found.keys().isdisjoint(_TYPES):
-                return declared(found)
+            last = last if found.keys().isdisjoint(_TYPES) else found
         # To skip a broken one could turn a failure into a success. Prose about one has gaps.
-        elif _BEGINNING.match(text, start) and not text.startswith(_GAPS, found.pos):
-            raise Invalid(f"its routing object is broken JSON ({found.msg})")
-    return None
+        elif _BEGINNING.match(found.doc, start) and not found.doc.startswith(_GAPS, found.pos):
+            last = found
+    if isinstance(last, JSONDecodeError):
+        raise Invalid(f"its routing object is broken JSON ({last.msg})")
+    return declared(last) if last else None
 
 
 def required_routing(text: str) -> Outcome:

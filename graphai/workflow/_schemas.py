@@ -26,7 +26,7 @@ class Invalid(Exception):
 
 
 def scan(text: str) -> Iterator[tuple[int, dict[str, Any] | json.JSONDecodeError]]:
-    """Where each outermost JSON object in `text` begins, and the object or how it is broken."""
+    """Each outermost JSON object in `text`, or an error, and where in its `doc` that one begins."""
     position = 0
     while match := _OPENING.search(text, position):
         try:
@@ -37,6 +37,8 @@ def scan(text: str) -> Iterator[tuple[int, dict[str, Any] | json.JSONDecodeError
         except (RecursionError, ValueError):  # Too deep, or too long a number.
             return
         yield match.start(), found
+        if position > 4096:  # Each error counts the lines before it.
+            text, position = text[position:], 0
 
 
 class Schema:
@@ -64,7 +66,7 @@ class Schema:
         try:
             value = _DECODER.decode(fenced[-1] if fenced else text)
         except (ValueError, RecursionError):
-            found = [each for _, each in (*scan(log), *scan(text)) if isinstance(each, dict)]
+            found = [each for it in (log, text) for _, each in scan(it) if isinstance(each, dict)]
             if not found:
                 raise Invalid("it holds no complete JSON object") from None
             value = found[-1]

@@ -259,3 +259,12 @@ async def test_a_childs_server_that_will_not_answer_stops_the_run_too(model):
 async def test_prose_about_a_routing_object_is_not_one(model):
     model.script = [reply('End with {"outcome": ...} or {"outcome": "failed" | "skipped"}.')]
     assert (await flow(ONE).execute({}))["outcome"] == "succeeded"
+
+
+async def test_the_routing_object_is_found_after_a_long_log_of_broken_json(model):
+    log = '{"outcome": "skipped"}' + 'x {"level": INFO}\n' * 1000
+    model.script = [reply(log + '{"outcome": "failed",}'), reply(log + '{"failure_reason": "x"')]
+    for _ in range(2):
+        assert "broken JSON" in (await failure_of(flow(ONE).execute({}))).reason
+    model.script = [reply(log + '{"context_updates": {"n": 1}}' + log[22:])]
+    assert (await flow(ONE).execute({}))["n"] == 1
