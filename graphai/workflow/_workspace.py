@@ -14,7 +14,8 @@ _MAX_SEARCHED_BYTES = 2_000_000
 _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
 # Git also runs what its hooks and config say, so writing there would amount to a shell.
 _SECRET = re.compile(
-    r"\.(git|git-credentials|ssh|aws|envrc|netrc|npmrc|pypirc)|.*\.(env|pem)"
+    r"\.(git|git-credentials|graphai|ssh|gnupg|aws|kube|envrc|netrc|npmrc|pgpass|pypirc)"
+    r"|id_(rsa|dsa|ecdsa|ed25519)|.*\.(env|pem|key)"
     r"|\.env\.(?!.*(example|sample|template)$).*",
     re.IGNORECASE,
 )

@@ -147,9 +147,11 @@ async def test_a_status_file_that_something_else_wrote_meanwhile_does_not_count(
 
 async def test_file_tools_keep_secrets_from_the_model(model):
     Path(".git").mkdir()
+    Path(".graphai").mkdir()
     Path("sub").mkdir()
     Path("link").symlink_to(".env")
     hidden = [".env", "sub/.env.local", "prod.env", ".envrc", ".git/config", "link"]
+    hidden += [".graphai/runs.db", "sub/id_rsa", "server.key"]
     for name in hidden:
         Path(name).write_text("TOKEN=hunter2")
     Path(".env.example").write_text("TOKEN=")
@@ -157,7 +159,7 @@ async def test_file_tools_keep_secrets_from_the_model(model):
     calls += [calling("edit_file", path=".env", old="TOKEN=h", new="")]
     calls += [calling("search_files", text="token=", path=path) for path in (".git", ".")]
     told = await answers(model, *calls, allow=["write"])
-    assert ["may hold secrets" in each for each in told[:-1]] == [True] * 8
+    assert ["may hold secrets" in each for each in told[:-1]] == [True] * 11
     assert told[-1] == ".env.example:1: TOKEN="
 
 
