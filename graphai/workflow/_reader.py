@@ -152,15 +152,17 @@ class Reader:
 
     def _ask(self, node: DotNode) -> Ask:
         own, graph = node.attributes, self.graph
-        if not own.first("prompt", "label"):
-            text = f"Node {node.id!r} has no prompt or label, so a model is sent its id."
-            self.notes.add(node.place, text)
-        prompt = self.templates.render(own.first("prompt", "label"), files=bool(own.text("prompt")))
+        source = own.first("prompt", "label")
+        prompt = self.templates.render(source, files=bool(own.text("prompt")))
+        if not prompt.strip():
+            lack = "an empty prompt" if source else "no prompt or label"
+            self.notes.add(node.place, f"Node {node.id!r} has {lack}, so a model is sent its id.")
+            prompt = node.id
         fidelity = graph.choice("default_fidelity", _FIDELITIES, "compact")
         fidelity = own.choice("fidelity", _FIDELITIES, fidelity)
         threads = own.text("thread_id"), graph.text("default_thread"), *node.classes
         return Ask(
-            prompt=prompt or node.id,
+            prompt=prompt,
             model=self.load.settings.model or own.text("model"),
             effort=own.choice("reasoning_effort", _EFFORTS),
             max_tokens=own.count("max_tokens", least=1),

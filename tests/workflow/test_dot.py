@@ -151,6 +151,7 @@ def test_what_is_not_a_workflow(content, expected):
         ("a [thread_id=t]", "does nothing without"),
         ("a [goal_gate=true]", "no retry_target"),
         ('a [label=""]', "no prompt or label"),
+        ('a [prompt="{{ goal }} "]', "an empty prompt"),
         ('a -> exit [condition="outcome=success"]', "No outcome is 'success'"),
     ],
 )
