@@ -17,7 +17,7 @@ from .sketch import sketch
 _OPTIONS = {"svg": [], "png": ["-Gdpi=144"], "pdf": []}
 
 
-def render(source: str, format: str) -> bytes:
+def render(source: str, format: str, timeout: float | None = None) -> bytes:
     """Lays out DOT `source` as "svg", "png" or "pdf"."""
     program = shutil.which("dot")
     if program is None:
@@ -28,7 +28,9 @@ def render(source: str, format: str) -> bytes:
         )
     command = [program, f"-T{format}", *_OPTIONS[format]]
     try:
-        done = subprocess.run(command, input=source.encode(), capture_output=True)
+        done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        raise GraphError(f"Graphviz could not lay out the graph in {timeout:g} seconds.") from None
     except OSError as error:
         raise GraphError(f"Graphviz's {program} would not start: {error}") from error
     if done.returncode != 0:

@@ -18,6 +18,7 @@ LABEL = "graphai.drawing"
 Paths = list[tuple[str, ...]]
 
 _MOST_DRAWN = 2_000
+_PATIENCE = 10  # Seconds. A few hundred nodes with crossing edges take Graphviz minutes.
 _HELPER = {"shape": "point", "width": "0.07", "height": "0.07", "label": ""}
 _LINES = {"branch": "dotted", "subgraph": "dotted"}
 _ELEMENTS = {"svg", "g", "path", "polygon", "polyline", "ellipse", "text"}
@@ -46,7 +47,7 @@ def to_store(graph: Wiring, *, is_workflow: bool) -> dict[str, str]:
 def picture(history: History) -> tuple[str, Paths | None, list[str]]:
     """SVG in which `data-shape` numbers the nodes, their paths if it shows nesting, and names.
 
-    Raises `GraphError` if Graphviz is missing or fails, or the graph is too large.
+    Raises `GraphError` if Graphviz is missing, fails or is slow, or the graph is too large.
     """
     paths: Paths | None = None
     if LABEL in history.info.labels and not history.rewired:
@@ -57,7 +58,8 @@ def picture(history: History) -> tuple[str, Paths | None, list[str]]:
         source, names = "\n".join(_from_links(history)), list(history.links.out)
     if len(names) > _MOST_DRAWN:
         raise GraphError(f"A graph of more than {_MOST_DRAWN:,} nodes is listed, not drawn.")
-    return "".join(_inert(ElementTree.fromstring(render(source, "svg")))), paths, names
+    svg = render(source, "svg", _PATIENCE)
+    return "".join(_inert(ElementTree.fromstring(svg))), paths, names
 
 
 def _from_links(history: History) -> Iterator[str]:

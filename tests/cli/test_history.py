@@ -1,6 +1,7 @@
 """What the viewer works out from records: places, values, arms, folds and the critical path."""
 
 import json
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from graphai import Graph, Send, node, open_store, router
 from graphai._viewer.critical import critical_path
 from graphai._viewer.drawing import LABEL, picture
 from graphai._viewer.history import History
+from graphai._viewer.page import page
 from graphai._viewer.places import Place, Turn, place_of
 from graphai._viewer.timeline import Clock, lanes
 from graphai._viewer.unfinished import unfinished
@@ -192,3 +194,13 @@ def test_what_followed_a_call_that_ran_again_counts_no_longer():
         ("b", 5),
         ("j", 6),
     ]
+
+
+def test_the_page_lists_the_nodes_that_graphviz_does_not_lay_out_in_time(tmp_path, monkeypatch):
+    (tmp_path / "dot").write_text(f"#!{sys.executable}\nimport time; time.sleep(600)\n")
+    (tmp_path / "dot").chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("graphai._viewer.drawing._PATIENCE", 0.01)
+    html = page(history(("0:a", 0, 1), wiring={"a": []}))
+    assert '"noPicture":"Graphviz could not lay out the graph' in html
+    assert '"nodes":[{"name":"a"' in html
