@@ -39,20 +39,20 @@ class Arms:
         choices = self._whole(turns, output.get("choices")) or []
         self._note(turns, output)
         if node in links.routers and "choices" in output:
-            joins = {way.to for way in ways if way.kind == "join"}
             return {
                 index: _chosen(choice)
                 for index, choice in enumerate(choices)
-                if not (isinstance(choice, str) and choice in joins)
+                if not (isinstance(choice, str) and links.joins(node, choice))
             }
         if node in links.routers:
-            ways = [way for way in ways if way.to == output.get("choice")]
+            ways = links.ways_to(node, output.get("choice"))
         if len(ways) == 1 and ways[0].kind == "map":
             return self._items(turns, ways[0])
         if node in links.routers or node in links.inner:
             return {}
         if node in links.selects:
-            ways = [way for way in ways if way.to in choices]
+            chosen = set(map(_text, choices))
+            ways = [way for way in ways if way.to in chosen]
         elif len(ways) < 2:
             return {}
         # A node's own place in a join has an index, but is no arm.

@@ -38,6 +38,13 @@ class Links:
     def __init__(self, wiring: Mapping[str, Sequence[str]]) -> None:
         self.out = {name: list(_links(facts)) for name, facts in wiring.items()}
         own = self.out.pop("", ())
+        self._ways: dict[str, list[Link]] = {}
+        self._ways_to: dict[tuple[str, str], list[Link]] = {}
+        for name, links in self.out.items():
+            for link in links:
+                if link.kind not in ("branch", "subgraph"):
+                    self._ways.setdefault(name, []).append(link)
+                    self._ways_to.setdefault((name, link.to), []).append(link)
         self.start = next((link.to for link in own if link.kind == "subgraph"), "")
         self.reduced = {link.to for link in own if link.kind == "reducer"}
         self.ends = {name for name, facts in wiring.items() if "is an end" in facts}
@@ -62,11 +69,14 @@ class Links:
         return set(reachable(starts, lambda name: [link.to for link in self.out.get(name, ())]))
 
     def joins(self, source: str, destination: str) -> bool:
-        return any(way.kind == "join" and way.to == destination for way in self.ways(source))
+        return any(way.kind == "join" for way in self.ways_to(source, destination))
 
     def ways(self, node: str) -> list[Link]:
         """Where the path of `node` itself may go."""
-        return [link for link in self.out.get(node, ()) if link.kind not in ("branch", "subgraph")]
+        return self._ways.get(node, [])
+
+    def ways_to(self, node: str, destination: object) -> list[Link]:
+        return self._ways_to.get((node, destination), []) if isinstance(destination, str) else []
 
 
 def _links(facts: Sequence[str]) -> Iterator[Link]:

@@ -87,7 +87,7 @@ class _Paths:
         if not ways or (call.output.get("success") is False and _is_branch(call.place.turns)):
             return None
         if node in self.links.routers:
-            ways = [way for way in ways if way.to == self._only_choice(call)]
+            ways = self.links.ways_to(node, self._only_choice(call))
         if len(ways) != 1 or ways[0].kind == "map" or node in self.links.ends:
             return ""
         return self._through(ways[0], turns) if turns and turns[-1].kind == "arm" else ways[0].to
