@@ -1,6 +1,7 @@
 """What happened in a stored run, from its records alone."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -76,9 +77,12 @@ def reported_failure(node: str, output: Any) -> str | None:
 
 
 class History:
-    def __init__(self, info: RunInfo, records: list[Record]) -> None:
+    def __init__(
+        self, info: RunInfo, records: list[Record], waiting: Sequence[Question] = ()
+    ) -> None:
+        """`waiting` are the questions that the run needs answered."""
         start = json.loads(records[0].body)
-        self.info = info
+        self.info, self.waiting = info, waiting
         self.is_workflow = info.labels.get("graphai.kind") == "workflow"
         self.started, self.ended = records[0].started, records[-1].ended
         self.input = fields(start["input"])
@@ -89,12 +93,12 @@ class History:
         self.error: str | None = None
         self.failed_at = ""
         self._replaced: set[str] = set()
-        self._open: set[str] = set()
         for record in records[1:]:
             self._read(record)
         if info.status != "failed":
             self.error, self.failed_at = None, ""
-        self.questions = {k: q for k, q in self.questions.items() if q.answered or k in self._open}
+        open_ids = {each.id for each in waiting}
+        self.questions = {k: q for k, q in self.questions.items() if q.answered or k in open_ids}
         self.links = Links(self._wiring)
         for call in self.calls:
             if call.node in self.links.selects:
@@ -108,12 +112,8 @@ class History:
                 self.calls.append(self._call(record, body))
             case "question":
                 self.questions[record.call_id] = Asked(record.call_id, record.node, readable(body))
-                self._open.add(record.call_id)
             case "answer" if asked := self.questions.get(record.call_id):
                 asked.answered, asked.answer = True, readable(body)
-            case "paused" | "finished":
-                # It leaves out the questions of cancelled arms, and those asked no longer.
-                self._open = set(body.get("questions", ()))
             case "wiring":
                 self._wiring, self.rewired = body, True
             case "values":
@@ -141,12 +141,6 @@ class History:
     def given(self) -> dict[str, Any]:
         """The input. That of a workflow goes into its templates, and is kept in a label."""
         return {**self.input, **json.loads(self.info.labels.get("graphai.inputs", "{}"))}
-
-    @property
-    def waiting(self) -> list[Question]:
-        """The questions that the run needs answered."""
-        asked = () if self.info.status == "abandoned" else self.questions.values()
-        return [Question(each.id, each.node, each.question) for each in asked if not each.answered]
 
     def hides(self, node: str) -> bool:
         """Whether the graph's author did not write `node` as one."""

@@ -76,7 +76,7 @@ class Location:
     async def history(self, name: str) -> History:
         async with self.open() as store:
             info = await self._find(store, name)
-            return History(info, await store.history(info.id))
+            return History(info, await store.history(info.id), await store.questions(info.id))
 
     async def _find(self, store: Store, name: str) -> RunInfo:
         with suppress(RefusedError):
