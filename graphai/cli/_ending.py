@@ -1,8 +1,8 @@
 """Reports how a run ended: its values on stdout, and everything else on stderr."""
 
 import sys
-from collections.abc import Awaitable
-from dataclasses import asdict, dataclass
+from collections.abc import Awaitable, Iterator
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from traceback import format_exception
 from typing import Any
 
@@ -40,10 +40,21 @@ def plain(value: Any) -> Any:
 
     for bytes_mode in "utf8", "base64":
         try:
-            return to_jsonable_python(value, fallback=repr, bytes_mode=bytes_mode)
-        except (ValueError, TypeError):
+            return to_jsonable_python(_unread(value), fallback=repr, bytes_mode=bytes_mode)
+        except (ValueError, TypeError, RecursionError):
             continue
     return value if isinstance(value, str) else repr(value)
+
+
+def _unread(value: Any) -> Any:
+    """Names each iterator, such as a generator or a file, which pydantic would read to its end."""
+    if is_dataclass(type(value)) and not hasattr(value, "__pydantic_serializer__"):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
+    if isinstance(value, dict):
+        return {key: _unread(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_unread(each) for each in value]
+    return repr(value) if isinstance(value, Iterator) else value
 
 
 @dataclass
@@ -63,7 +74,7 @@ class Ending:
                 say(self.last_words)
                 self._print("cancelled", resume=self.resume)
                 return 128 + signal
-            case Paused():
+            case Paused(run_id=self.run_id):  # Not that of another run, which a node began.
                 return self._paused(outcome)
             case Exception():
                 return self._failed(outcome)
@@ -129,6 +140,6 @@ class Ending:
         self._print("paused", questions=list(map(asdict, questions)), resume=self.resume)
         return Exit.PAUSED
 
-    def _print(self, status: str, **fields: Any) -> None:
+    def _print(self, status: str, **more: Any) -> None:
         if self.json:
-            emit_json({"run": self.run_id, "status": status, **fields})
+            emit_json({"run": self.run_id, "status": status, **more})

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import anyio
 
-from graphai import Graph, Retry, node, router
+from graphai import Graph, Retry, node, open_store, router
 
 HOSTILE = (
     "[bold red]x[/] \x1b]0;owned\x07\x1b[31m \x9b2J </script><script>window.owned=1</script>"
@@ -242,6 +242,21 @@ def quitting():
         sys.exit(0)
 
     return alone(give_up)
+
+
+def lazy():
+    def stream():
+        return {"lines": (note("read") for _ in "a"), "inside": [Point(1, iter("b"))]}
+
+    return alone(stream)
+
+
+def delegating():
+    async def delegate():
+        async with open_store("inner.db") as store:
+            await gate().execute({}, store=store)
+
+    return alone(delegate)
 
 
 def cut_short():

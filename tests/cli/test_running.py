@@ -3,6 +3,7 @@ import shlex
 import signal
 import subprocess
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -181,3 +182,15 @@ def test_a_question_that_is_asked_no_longer_needs_no_answer():
     Path("graphs.py").write_text(Path("graphs.py").read_text().replace("Ship?", "Ship it now?"))
     graphai("resume", "last", code=3)
     assert graphai("resume", "last", "--answer", "a").stdout == "answer: a\n"
+
+
+def test_printing_a_value_does_not_read_an_iterator():
+    values = as_json("run", "graphs:lazy", "--no-store")["values"]
+    assert values["lines"].startswith("<generator")
+    assert values["inside"] == [{"x": 1, "y": ANY}]
+    assert "iterator object" in values["inside"][0]["y"]
+    assert calls() == []
+
+
+def test_the_pause_of_a_run_that_a_node_began_is_that_node_s_failure():
+    assert as_json("run", "graphs:delegating", code=1)["status"] == as_json("show")["status"]
