@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import temporal
 from .._result import Result
-from ..errors import Paused
+from ..errors import GraphError, Paused
 from . import _imports, _inputs, _questions
 from ._ending import Ending, Outcome, outcome_of
 from ._exits import BadInput
@@ -19,6 +19,7 @@ from ._signals import stopped_by_signals
 from ._streams import say
 from ._target import Target
 from ._terminal import Terminal, attended
+from ._text import one_line
 
 Work = Callable[..., Awaitable[Result]]
 """Follows the run, given `name` and `on_ask`."""
@@ -59,7 +60,15 @@ class Cluster:
                     say(f"Serving {self.target.name} on the task queue {worker.task_queue}.")
                     await asyncio.Event().wait()
 
-        asyncio.run(work())
+        try:
+            asyncio.run(work())
+        except RuntimeError as error:  # All that the SDK raises for, say, an unknown namespace.
+            raise self._refusal(error) from None
+
+    def _refusal(self, error: Exception) -> GraphError:
+        if isinstance(error, GraphError):
+            return error
+        return BadInput(f"Temporal at {self.address}: {one_line(str(error))}")
 
     def begin(self, run_id: str | None, json: bool) -> int:
         run_id = run_id or os.urandom(8).hex()
@@ -83,11 +92,17 @@ class Cluster:
     def _follow(
         self, run_id: str, json: bool, prepare: Callable[[Any], Awaitable[Work]], cancels: bool
     ) -> int:
-        async def follow() -> Outcome:
-            work = await prepare(await self._connect())
+        async def attend(client: Any) -> Result:
+            work = await prepare(client)
             say(f"Run {run_id} of {self.target.name}, on its workers at {self.address}")
-            on_ask = Terminal().ask if attended() else None
-            return await outcome_of(work(name=self.name, on_ask=on_ask), last_words)
+            return await work(name=self.name, on_ask=Terminal().ask if attended() else None)
+
+        async def follow() -> Outcome:
+            client = await self._connect()
+            outcome = await outcome_of(attend(client), last_words)
+            if isinstance(outcome, Exception) and not await _explains(client, run_id, outcome):
+                raise self._refusal(outcome)
+            return outcome
 
         words = ["graphai", "resume", run_id, "--temporal", self.address]
         words += ["--graph", self.target.name, *["--name", self.name] * (self.name != "graphai")]
@@ -100,3 +115,16 @@ class Cluster:
         # On Temporal, a run that has ended is over.
         ending = Ending(run_id, False, json, resume if isinstance(outcome, Paused) else None, None)
         return ending.report(outcome, monotonic() - began)
+
+
+async def _explains(client: Any, run_id: str, error: Exception) -> bool:
+    """Whether `error` is how the run ended, and no fault of the request, such as a wrong id."""
+    from temporalio.service import RPCError
+
+    if isinstance(error, Paused | BadInput):
+        return isinstance(error, Paused)
+    try:
+        status = (await client.get_workflow_handle(run_id).describe()).status
+    except RPCError:
+        return False
+    return status.name not in ("RUNNING", "COMPLETED")
