@@ -32,7 +32,7 @@ class Steps:
         updates: dict[str, Any] = {f"graph.{k}": v for k, v in workflow.attributes.items()}
         updates["internal.run_id"] = ctx.run_id
         updates["internal.work_dir"] = str(workflow.settings.workdir)
-        updates |= {key: scope.table(key) for key in (GATES, UNHANDLED)}
+        updates |= {key: {} for key in (VISITS, GATES, UNHANDLED)}  # Not those of an outer graph.
         scope.context |= updates
         return self._finish(scope, Outcome(), updates | self._enter(scope))
 
@@ -82,8 +82,7 @@ class Steps:
     async def enter(self, /, **values: Any) -> Any:
         scope = Scope(values)
         updates = self._enter(scope) | {"outcome": "succeeded"}
-        frame = {"fork": "", "updates": {VISITS: {}, GATES: {}, UNHANDLED: {}}}
-        return scope.output(updates, frame) | {CHILD_FAILURE: None}
+        return scope.output(updates, {"fork": "", "updates": {}}) | {CHILD_FAILURE: None}
 
     async def child_failed(self, error: Exception) -> Any:
         workflow, stage = self.workflow, self.stage

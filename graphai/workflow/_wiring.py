@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
 from .._signature import annotation
-from ._errors import WorkflowFailed
+from ._errors import WorkflowError, WorkflowFailed
 from ._forks import all_failed
 from ._layout import positions, ways_on
 from ._needs import needs, taking
@@ -38,7 +38,9 @@ class WorkflowGraph(Graph):
         _connect(self, ways)
 
     async def execute(self, input: Any, *args: Any, **options: Any) -> Result:
-        if isinstance(input, Mapping):  # It may be another run's result, with that run's counts.
+        if isinstance(input, Mapping):  # It may be another run's result, with its history.
+            if odd := [key for key in input if not isinstance(key, str)]:
+                raise WorkflowError(f"The input's keys must be text, and {odd[0]!r} is not.")
             input = as_values({k: v for k, v in input.items() if not k.startswith("internal.")})
         try:
             return await super().execute(input, *args, **options)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 import anyio
 import pytest
 
-from graphai import node, open_store, router
+from graphai import Graph, node, open_store, router
 from graphai.events import Retrying
-from graphai.workflow import WorkflowWarning
+from graphai.workflow import WorkflowError, WorkflowWarning
 
 from .helpers import FAIL, Trail, failure_of, flow, route, says
 
@@ -183,6 +183,17 @@ async def test_a_result_may_be_the_next_runs_input():
     graph = flow(f"{STEPS} max_node_visits=1 start -> a -> exit")
     again = await graph.execute(await graph.execute({"n": 1}))
     assert (again["n"], again["internal.node_visit_count"]) == (1, 1)
+
+
+async def test_an_input_key_that_is_not_text_is_refused():
+    with pytest.raises(WorkflowError, match="keys must be text, and 1 is not"):
+        await flow("start -> exit").execute({1: 2})
+
+
+async def test_a_workflow_counts_its_visits_anew_each_time_that_it_is_a_subgraph():
+    inner = flow(f"{STEPS} max_node_visits=1 start -> a -> exit")
+    outer = Graph().add_edge(inner.as_node("one", start=True), inner.as_node("two", end=True))
+    assert (await outer.execute({}))["internal.visits"] == {"start": 1, "a": 1}
 
 
 async def test_a_write_cannot_stand_in_for_what_the_run_keeps():
