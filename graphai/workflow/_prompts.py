@@ -49,8 +49,7 @@ def _so_far(visit: Visit, room: int | None) -> list[str]:
         parts.append("\n".join(["Earlier stages:", *lines]))
     hidden = {*_REPEATS, "parallel.branch_count"}
     if ITEM in context:  # Each arm would be sent every item.
-        sources = (stage.for_each for stage in visit.workflow.stages.values())
-        hidden |= {"index", *(each.removeprefix("context.") for each in sources)}
+        hidden |= {"index", *(frame.get("source", "") for frame in visit.scope.frames)}
     if visit.stage.kind == "parallel.fan_in":
         hidden.add(_RESULTS)
     data = {k: v for k, v in public(context).items() if k not in hidden and v not in (None, "")}

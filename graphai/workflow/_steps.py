@@ -61,6 +61,7 @@ class Steps:
         if not stage.for_each:
             heads = [entry_of(workflow.stages[name]) for name in stage.heads]
             return scope.output(updates, frame) | {"choices": heads}
+        frame["source"] = stage.for_each.removeprefix("context.")
         items, frame["problem"] = _forks.items_of(stage, scope, workflow.settings.dry_run)
         if frame["problem"]:
             self._finish(scope, failed(frame["problem"]), {})  # Raises if it has no way on.

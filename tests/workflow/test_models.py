@@ -268,3 +268,14 @@ async def test_the_routing_object_is_found_after_a_long_log_of_broken_json(model
         assert "broken JSON" in (await failure_of(flow(ONE).execute({}))).reason
     model.script = [reply(log + '{"context_updates": {"n": 1}}' + log[22:])]
     assert (await flow(ONE).execute({}))["n"] == 1
+
+
+@pytest.mark.parametrize("arm", ["a", "a -> c"])
+async def test_no_model_in_an_arm_is_sent_the_other_items(model, arm):
+    write(ONE, "child.fabro")
+    child = 'c [shape=house, stack.child_workflow="child.fabro"]' * ("c" in arm)
+    body = f"""f [shape=component, for_each="context.xs"] j [shape=tripleoctagon] {child} {TAB}
+               start -> f -> {arm} -> j -> exit"""
+    model.script = [reply("ok")] * 4
+    await flow(body).execute({"xs": ["apple", "pear"]})
+    assert {("apple" in text) + ("pear" in text) for text in prompts(model)} == {1}
