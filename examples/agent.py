@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anyio
 import openai
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from graphai import Context, Graph, MaxStepsError, NodeTimeoutError, Retry, events, node, router
 from graphai.tools import Toolbox, ToolError
@@ -74,15 +75,27 @@ def retry_after(error: Exception) -> float:
 
 
 async def streamed_choice(messages: list, ctx: Context):
-    choice = None
-    async with ctx.deps.client.chat.completions.stream(
-        messages=messages, tools=tools.schemas(), parallel_tool_calls=True, **ctx.deps.request
-    ) as stream:
-        async for event in stream:
-            if event.type == "content.delta" and event.delta:
-                await ctx.token(event.delta)
-            elif event.type == "chunk" and event.snapshot.choices:
-                choice = event.snapshot.choices[0]
+    # Not `completions.stream`, which in some versions of the SDK takes only strict tools.
+    stream = await ctx.deps.client.chat.completions.create(
+        messages=messages,
+        tools=tools.schemas(),
+        parallel_tool_calls=True,
+        stream=True,
+        **ctx.deps.request,
+    )
+    gathered, choice = ChatCompletionStreamState(), None
+    try:
+        async with stream:
+            async for chunk in stream:
+                if chunk.choices:
+                    gathered.handle_chunk(chunk)
+                    [choice] = gathered.current_completion_snapshot.choices
+                    if text := chunk.choices[0].delta.content:
+                        await ctx.token(text)
+    except openai.OpenAIError:
+        raise
+    except Exception as error:  # Some versions let their HTTP client's errors through.
+        raise CutStreamError(f"The server's reply broke off: {error}") from error
     # When a connection closes early but cleanly, the SDK just stops iterating.
     if choice is None or choice.finish_reason is None:
         raise CutStreamError("The server's reply broke off.")

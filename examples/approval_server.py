@@ -19,6 +19,7 @@ from pathlib import Path
 import openai
 import uvicorn
 from fastapi import FastAPI, HTTPException
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from pydantic import BaseModel
 
 from graphai import Context, Graph, node, open_store, router
@@ -55,14 +56,18 @@ tools = Toolbox([order_total, refund])
 @router(start=True, timeout=300)
 async def agent(messages: list, arms, ctx: Context):
     answers = tools.messages(arms)
-    async with ctx.deps["client"].chat.completions.stream(
-        model=ctx.deps["model"], messages=messages + answers, tools=tools.schemas()
-    ) as stream:
-        async for event in stream:
-            if event.type == "content.delta" and event.delta:
-                await ctx.token(event.delta)
-        [choice] = stream.current_completion_snapshot.choices
-    if choice.finish_reason is None:
+    stream = await ctx.deps["client"].chat.completions.create(
+        model=ctx.deps["model"], messages=messages + answers, tools=tools.schemas(), stream=True
+    )
+    gathered, choice = ChatCompletionStreamState(), None
+    async with stream:
+        async for chunk in stream:
+            if chunk.choices:
+                gathered.handle_chunk(chunk)
+                [choice] = gathered.current_completion_snapshot.choices
+                if text := chunk.choices[0].delta.content:
+                    await ctx.token(text)
+    if choice is None or choice.finish_reason is None:
         raise ConnectionError("The model's reply broke off.")
     # The history takes plain data, without the fields that the SDK adds.
     fields = {"id": True, "type": True, "function": {"name", "arguments"}}
