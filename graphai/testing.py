@@ -63,9 +63,12 @@ def replace(graph: Graph, functions: Mapping[Any, Callable[..., Any]]) -> Graph:
                 f"Node {name!r} must be replaced by a function, not a {type(fn).__name__}. "
                 "For fixed writes, pass lambda: {...}."
             )
-        other.nodes[name] = graph.nodes[name].with_function(fn.fn if isinstance(fn, Node) else fn)
-        if isinstance(fn, Node):
-            other.nodes[name].subgraph = fn.subgraph
+        old, function = graph.nodes[name], fn.fn if isinstance(fn, Node) else fn
+        if hasattr(old.fn, "_stand_in"):  # A tool's node, of which only the tool is replaced.
+            other.nodes[name] = old.fn._stand_in(function)
+        else:
+            other.nodes[name] = old.with_function(function)
+            other.nodes[name].subgraph = fn.subgraph if isinstance(fn, Node) else None
     other._ends = {name: other.nodes[name] for name in graph._ends}
     other.start_node = graph.start_node and other.nodes[graph.start_node.name]
     return other

@@ -3,7 +3,9 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from types import GenericAlias
 from typing import Any
 
@@ -13,7 +15,7 @@ from pydantic_core import to_json
 from .._options import Retry
 from .._records import ArmOnly
 from .._signature import INJECTED, annotation, is_async
-from ..errors import GraphCompileError, GraphError
+from ..errors import GraphCompileError, GraphError, listing
 from ..nodes import Node
 from ..utils._arguments import Arguments, is_scalar
 from ..utils._schema import FunctionSchema
@@ -44,7 +46,9 @@ class Tool:
                 "function that takes them and awaits graph.execute(..., deps=ctx.deps)."
             )
         self.arguments = Arguments(self.source)
-        for each in self.arguments.injected:
+        self.injected = self.arguments.injected
+        self.unwanted: list[str] = []
+        for each in self.injected:
             if is_scalar(each.annotation):
                 raise GraphCompileError(
                     f"Tool {self.name!r} takes '{each}', but graphai fills {each.name!r} and a "
@@ -56,13 +60,14 @@ class Tool:
         source = self.source
         run = _answering(self._call, source.is_async)
         wanted = [inspect.Parameter(CALL, inspect.Parameter.KEYWORD_ONLY)]
-        wanted += [each.replace(kind=each.KEYWORD_ONLY) for each in self.arguments.injected]
+        wanted += [each.replace(kind=each.KEYWORD_ONLY) for each in self.injected]
         # A store rebuilds only classes that a node's annotations name: here, what a call may hold.
         hints = [each.annotation for each in self.arguments.parameters]
         hints += [ToolError, annotation(source.fn, source.signature.returns)]
         held = GenericAlias(tuple, tuple(hints))
         signature = inspect.Signature(wanted, return_annotation=held)
-        vars(run).update(__signature__=signature, tool=source)
+        stand_in = partial(self._stand_in, name)
+        vars(run).update(__signature__=signature, tool=source, _stand_in=stand_in)
         run.__doc__ = source.__doc__
         return Node(
             run,
@@ -74,8 +79,25 @@ class Tool:
             limit=source.limit,
         )
 
+    def _stand_in(self, name: str, fn: Callable[..., Any]) -> Node[Any]:
+        """For `testing.replace`: calls are checked as before, and `fn` gets what it names."""
+        other = copy(self)
+        other.source = self.source.with_function(fn)
+        takes = other.source.signature
+        offered = [each.name for each in self.arguments.parameters]
+        if unknown := [each for each in takes.required if each not in offered]:
+            raise GraphError(
+                f"The replacement for {name!r} needs {listing(unknown)}, but the tool's arguments "
+                f"are {listing(offered)}."
+            )
+        other.injected = [takes.parameters[each] for each in takes.injected]
+        other.unwanted = [] if takes.takes_all else list({*offered} - {*takes.parameters})
+        return other.node(name)
+
     def _call(self, **injected: Any) -> Any:
         arguments = self._checked(injected.pop(CALL))
+        for name in self.unwanted:
+            arguments.pop(name, None)
         return self.source.fn(**arguments, **injected)
 
     def _checked(self, call: Call) -> dict[str, Any]:

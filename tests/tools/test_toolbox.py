@@ -292,14 +292,6 @@ async def test_the_arms_of_a_join_before_the_agent_are_no_answers():
     assert await tools.wire(graph, agent).execute({}) == {"seen": (2, [])}
 
 
-async def test_a_tools_node_can_be_replaced_in_a_test():
-    async def canned():
-        return {"result": 7}
-
-    graph = replace(one_round(Toolbox([add]), asking(("add", {}))), {"agent.add": canned})
-    assert (await graph.execute({}))["messages"][0]["content"] == "7"
-
-
 def weather(city: str, state: str): ...
 
 
@@ -326,3 +318,27 @@ def test_wiring_mistakes_name_their_fix():
         Toolbox([add]).wire(Graph(), done)
     with pytest.raises(GraphCompileError, match=r"another node 'agent\.add'"):
         Toolbox([node(wait, name="add")]).wire(one_round(Toolbox([add]), None), "agent")
+
+
+@pytest.mark.parametrize(
+    ("fake", "told"),
+    [
+        (lambda a, b: [a, b], "[2,1]"),
+        (lambda: "fixed", "fixed"),
+        (lambda a, ctx: f"{ctx.deps} {a}", "ada 2"),
+        (lambda **given: given, '{"a":2,"b":1}'),
+    ],
+)
+async def test_a_replaced_tool_gets_the_checked_arguments_that_it_names(fake, told):
+    graph = one_round(Toolbox([add]), asking(("add", {"a": "2"}), ("add", {"a": "x"})))
+    result = await replace(graph, {"agent.add": fake}).execute({}, deps="ada")
+    good, bad = (each["content"] for each in result["messages"])
+    assert (good, list(result)) == (told, ["messages"])
+    assert bad.startswith("Error: Invalid arguments for 'add'")
+    assert (await graph.execute({}))["messages"][0]["content"] == "3"
+
+
+def test_a_replacement_cannot_need_what_the_tool_does_not_take():
+    graph = one_round(Toolbox([add]), asking())
+    with pytest.raises(GraphError, match="needs 'c', but the tool's arguments are 'a', 'b'"):
+        replace(graph, {"agent.add": lambda c: c})
