@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from ._channel import Channel
 from .errors import ClosedCallbackError
 
-__all__ = ["Callback", "EventCallback", "GraphEvent", "GraphEventType"]
+__all__ = ["Callback", "ClosedCallbackError", "EventCallback", "GraphEvent", "GraphEventType"]
 
 T = TypeVar("T")
 
