@@ -28,12 +28,15 @@ def distances(firsts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> dict[T
     return found
 
 
-def lay_out(workflow: Workflow, notes: Notes) -> None:
+def lay_out(workflow: Workflow, notes: Notes, *, former: bool = False) -> None:
+    """For `former`, see `_former.py`."""
     stages = workflow.stages
     for fork in stages.values():
         if fork.kind == "parallel":
+            edges = {e.target: e for e in reversed(fork.edges) if former or not e.for_failure}
+            fork.heads = {name: edges[name] for name in fork.targets if name in edges}
             _check_heads(workflow, fork, notes)
-            fork.join = _join_of(workflow, fork)
+            fork.join = _join_of(workflow, fork, former)
             fork.arms = _arms_of(workflow, fork)
             _check_arms(workflow, fork, notes)
     reached = {name for name, _ in positions(workflow)}
@@ -127,12 +130,12 @@ def _check_heads(workflow: Workflow, fork: Stage, notes: Notes) -> None:
             )
 
 
-def _join_of(workflow: Workflow, fork: Stage) -> str:
+def _join_of(workflow: Workflow, fork: Stage, former: bool) -> str:
     joins = _closing_joins(workflow, fork)
     if len(fork.heads) == 1 and joins:  # A lone arm meets no other.
         return joins[0]
     # Not past a join at first, where an edge back into the arms would make them seem to meet there.
-    if (join := _meeting(workflow, fork, set(joins))) not in joins:
+    if former or (join := _meeting(workflow, fork, set(joins))) not in joins:
         join = _meeting(workflow, fork, ())
     if not join:
         raise fork.place.error(

@@ -38,6 +38,10 @@ class Edge:
     restarts: bool
     freeform: bool
 
+    @property
+    def for_failure(self) -> bool:
+        return self.condition is not None and self.condition.awaits_failure
+
 
 @dataclass(frozen=True)
 class Backoff:
@@ -90,20 +94,13 @@ class Stage:
     default_choice: str = ""
     for_each: str = ""
     max_parallel: int = 4
+    heads: dict[str, Edge] = field(default_factory=dict)
+    """A fork's edges to the first nodes of its arms."""
     join: str = ""
     arms: set[str] = field(default_factory=set)
     """The nodes that a fork's arms may run."""
     child: "Workflow | None" = None
     python: Node[Any] | None = None
-
-    @cached_property
-    def heads(self) -> dict[str, Edge]:
-        """A fork's edges to the first nodes of its arms. An edge for its failure is not one."""
-        found: dict[str, Edge] = {}
-        for edge in self.edges:
-            if not (edge.condition and edge.condition.awaits_failure):
-                found.setdefault(edge.target, edge)
-        return found
 
     @property
     def conditions(self) -> list[Condition]:

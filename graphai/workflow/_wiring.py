@@ -3,11 +3,14 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
 from .._signature import annotation
+from ..errors import StoreError
 from ._errors import WorkflowError, WorkflowFailed
 from ._forks import all_failed
 from ._layout import positions, ways_on
@@ -42,10 +45,28 @@ class WorkflowGraph(Graph):
             if odd := [key for key in input if not isinstance(key, str)]:
                 raise WorkflowError(f"The input's keys must be text, and {odd[0]!r} is not.")
             input = as_values({k: v for k, v in input.items() if not k.startswith("internal.")})
+        graph = self
+        if "resume" in options:
+            graph = await self._fitted(options["resume"], options.get("store"))
         try:
-            return await super().execute(input, *args, **options)
+            return await Graph.execute(graph, input, *args, **options)
         except AllArmsFailedError as error:
             raise all_failed(error) from error
+        finally:
+            self._last = graph._last
+
+    async def _fitted(self, run_id: str, store: object) -> Self:
+        """This graph, with its listeners and all, but with the plan that the run began on."""
+        from ..store import Store
+        from ._former import former_layout, nearest
+
+        if isinstance(store, Store) and (former := former_layout(self.workflow)):
+            plans = self._planned(), WorkflowGraph(former)._planned()
+            with suppress(StoreError):  # `execute` meets it again, and closes its callback.
+                fitted = copy(self)
+                fitted._plan = nearest(plans, await store.history(run_id))
+                return fitted
+        return self
 
 
 def _hints(stage: Stage) -> list[Any]:
