@@ -28,7 +28,8 @@ _EVALUATES = re.compile(
     + r"|\$\{[\w@*]+(?:\[(?![@*]\])|(?:\[.\])?:(?![-=+?]))|\]\+?="
     + r"|\b(?:declare|local|typeset)\s+-\w*i"
 )
-_SUBSCRIPT = re.compile(r"(?>.*?\w\[).*[$`]", re.DOTALL)
+_SUBSCRIPT = re.compile(r"(?>.*?\w\[(?![\w :,.-]*\])).*[$`]", re.DOTALL)
+"""One that may hold an expansion. That of `items[0]` is closed before any."""
 
 
 @dataclass(frozen=True)

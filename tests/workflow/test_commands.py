@@ -75,12 +75,14 @@ async def test_numbers_do_arithmetic_and_other_braces_stay():
         ("list=(a b); echo ${list[{{ inputs.index }}]}", "", "would run"),
         ("s=abc; echo ${s:{{ inputs.index }}}", "", "would run"),
         ("declare -i n={{ inputs.index }}", "", "would run"),
+        ("declare -i n={{ inputs.nested }}", "", "would run"),
         ("echo {{ inputs.nul }}", "", "NUL"),
         ("echo {{ inputs.long }}", "", "stdin_source"),
     ],
 )
 def test_a_value_is_refused_where_it_cannot_be_plain_data(script, more, cause):
     inputs = {"x": "text", "index": "a[$(touch made)]", "nul": "a\0", "long": "é" * 70_000}
+    inputs["nested"] = "b[0] + a[b[0]`touch made`]"
     assert cause in refused(command(script, more), inputs=inputs)
 
 
@@ -97,6 +99,7 @@ def test_a_value_is_refused_where_it_cannot_be_plain_data(script, more, cause):
         ("echo $'it\\'s\\t{{ inputs.x }}\\t.'", "a  b", "it's\ta  b\t."),
         ("cat <<E\n\"it's $(printf %s. {{ inputs.x }})\nE", "a  *", "\"it's a  *."),
         ("cat <<E\nE{{ inputs.x }}\nE\n# it's\necho {{ inputs.x }}", "a  b", "Ea  b\na  b"),
+        ("n=$((1))\necho {{ inputs.x }}", "Fix `a[0]` for $5", "Fix `a[0]` for $5"),
         ("echo {{ inputs.x }}", Path("a/b"), "a/b"),
         ("echo {{ inputs.x }}", date(2030, 1, 2), "2030-01-02"),
     ],
