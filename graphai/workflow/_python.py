@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from ..errors import MissingInputError
+from ..errors import MissingInputError, listing, suggestion
 from ._outcome import ROUTING, Outcome, declared, failed
 from ._schemas import Invalid
-from ._scope import ITEM
+from ._scope import ITEM, public
 from ._visit import Visit
 
 
@@ -18,11 +18,14 @@ async def call_python(visit: Visit) -> Outcome:
         values["item"] = context[ITEM]
     if "context" in node.signature.parameters:
         values["context"] = dict(values)
+    for key in node.signature.required:
+        if key not in values:
+            return _missing(visit, key)
     if "ctx" in node.signature.parameters:  # The run's own, and not that of `invoke`.
         node = node.with_function(partial(node.fn, ctx=visit.ctx))
     try:
         output = await node.invoke(values, state=visit.state)
-    except MissingInputError as error:
+    except MissingInputError as error:  # Inside a subgraph.
         return failed(str(error), cause=error)
     fields = {key: output.pop(key) for key in ROUTING if key in output}
     if node.is_router:
@@ -31,3 +34,14 @@ async def call_python(visit: Visit) -> Outcome:
         return declared(fields | {"context_updates": output})
     except Invalid as problem:
         return failed(f"In what it returned, {problem}.")
+
+
+def _missing(visit: Visit, key: str) -> Outcome:
+    # The step was given only the keys that it reads.
+    keys = dict.fromkeys([*visit.ctx._call.path.values.visible(), *visit.context])
+    known = list(public(keys))
+    reason = (
+        f"It needs {key!r}, but neither the input nor a node before it provides that."
+        f"{suggestion(key, known)} Keys here: {listing(known)}."
+    )
+    return failed(reason, cause=MissingInputError(reason, node=visit.stage.id, key=key))

@@ -234,3 +234,10 @@ async def test_an_endless_loop_can_be_cancelled():
         scope.cancel()
         await graph.execute({})
     assert scope.cancelled_caught
+
+
+async def test_a_python_node_that_lacks_a_key_is_told_of_near_spellings():
+    nodes = {"search": says({"hits": [1]}), "rank": lambda hit: None}
+    error = await failure_of(route("start -> search -> rank -> exit", **nodes))
+    assert "needs 'hit'" in error.reason
+    assert "Did you mean 'hits'?" in error.reason
