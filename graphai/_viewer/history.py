@@ -57,7 +57,7 @@ class Asked:
 
 def is_helper(node: str) -> bool:
     """Whether a node of a workflow's graph is one that the file does not name."""
-    return "." in node
+    return node.endswith((".join", ".enter", ".leave"))
 
 
 def is_internal(key: object) -> bool:

@@ -10,9 +10,6 @@ _INSTEAD = {
     r"Pass on_ask=.*": "Run it at a terminal, or without --no-store.",
     r"(cannot be stored: .*)": r"\1 Or pass --no-store, to run without a journal.",
     r", or resume `store\.copy\(.*?\)`": ", or begin a new run",
-    r"\bnodes= names": "--nodes names",
-    r" or (inputs|model)=(?=,)": "",
-    r"^status must": "--status must",
 }
 
 

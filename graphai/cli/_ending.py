@@ -21,8 +21,8 @@ from ._text import counted, described, duration, labelled, one_line
 
 _MOST_LISTED = 10
 
-Outcome = Result | Exception | int
-"""A run's result or error, or the number of the signal that stopped it."""
+Outcome = Result | Exception | SystemExit | int
+"""A run's result or error, or what stopped it: a node's exit, or the number of a signal."""
 
 
 async def outcome_of(run: Awaitable[Result], last_words: str) -> Outcome:
@@ -74,6 +74,11 @@ class Ending:
                 say(self.last_words)
                 self._print("cancelled", resume=self.resume)
                 return 128 + signal
+            case SystemExit(code=code):  # That code, which may be 0, is not the run's.
+                complain(cause := f"A node called sys.exit({code!r}) before the run's end.")
+                say(self.last_words)
+                self._print("cancelled", error=cause, resume=self.resume)
+                return Exit.FAILED
             case Paused(run_id=self.run_id):  # Not that of another run, which a node began.
                 return self._paused(outcome)
             case Exception():

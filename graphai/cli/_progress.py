@@ -43,8 +43,7 @@ class Plain(Silent):
     def hear(self, event: events.Event) -> None:
         self.tree.hear(event)
         if isinstance(event, events.Forked):
-            node = event.node.partition(".")[0] if self.tree.is_workflow else event.node
-            say(f"forked    {one_line(node)}  {counted(event.arms, 'arm')}")
+            say(f"forked    {one_line(event.node)}  {counted(event.arms, 'arm')}")
         elif isinstance(event, events.Retrying):
             title = one_line(self.tree.title(self.tree.step(event.call_id, event.node)))
             reason = f"attempt {event.attempt} failed with {one_line(described(event.error))}"

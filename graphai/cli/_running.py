@@ -18,7 +18,6 @@ from .._viewer import drawing
 from .._viewer.arms import Arms
 from .._viewer.history import History
 from .._viewer.links import Links
-from ..errors import GraphError, listing, suggestion
 from ..events import Event, RunStarted
 from ..graph import Graph
 from . import _inputs, _questions
@@ -31,8 +30,6 @@ from ._streams import say
 from ._target import Target
 from ._terminal import Terminal, attended
 from ._tree import Tree
-
-_PERMISSIONS = ("write", "shell")
 
 Work = Callable[..., Awaitable[Result]]
 """Runs the graph, given `on_event` and `on_ask`, and `store` if it has one."""
@@ -50,10 +47,6 @@ class Settings:
     @classmethod
     def given(cls, store: str | None, allow: list[str], json: bool, quiet: bool) -> Self:
         words = [word.strip() for each in allow for word in each.split(",")]
-        for word in words:
-            if word not in _PERMISSIONS:
-                hint = suggestion(word, _PERMISSIONS)
-                raise BadInput(f"--allow takes {listing(_PERMISSIONS)}, not {word!r}.{hint}")
         return cls(Location.given(store), tuple(dict.fromkeys(words)), json, quiet)
 
 
@@ -135,10 +128,11 @@ class _Stay:
             resume=location.command("resume", self.run_id) + self.repeated if journaled else None,
             view=location.command("view", self.run_id) if journaled else None,
         )
+        outcome: Outcome
         try:
             outcome = asyncio.run(self._watch(work, display, ending.last_words))
-        except SystemExit as stop:  # Its code, which may be 0, is not the run's.
-            outcome = GraphError(f"A node called sys.exit({stop.code!r}) before the run's end.")
+        except SystemExit as stop:
+            outcome = stop
         if self.began is None and isinstance(outcome, Exception):
             raise location.reworded(outcome, self.run_id)
         return ending.report(outcome, monotonic() - (self.began or 0))

@@ -45,8 +45,6 @@ class Target:
         workdir: str | None = None,
         dry_run: bool = False,
     ) -> Self:
-        if workdir is not None and not os.path.isdir(workdir):
-            raise BadInput(f"--workdir needs a directory, and {workdir!r} is not one.")
         given = dict(_inputs.pair("--input", each) for each in inputs)
         return cls(name, _is_workflow(name), os.getcwd(), given, model, nodes, workdir, dry_run)
 

@@ -24,7 +24,8 @@ def check_replaceable(
             )
         if name not in kinds:
             raise document.place.error(
-                f"nodes= names {name!r}, which is not in this file.{suggestion(name, kinds)}"
+                f"A Python node is given for {name!r}, which is not in this file."
+                f"{suggestion(name, kinds)}"
             )
         if kinds[name] in ("start", "exit", "parallel"):
             raise document.nodes[name].place.error(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import Graph, Node
-from ..errors import listing
+from ..errors import listing, suggestion
 from . import _files
 from ._errors import Notes, WorkflowError, WorkflowWarning
 from ._preflight import check_ready
@@ -37,11 +37,12 @@ def load(
     from `confirm` for each call. A `dry_run` skips models, commands, waits and people.
     """
     allowed = frozenset([allow] if isinstance(allow, str) else allow)
-    if unknown := sorted(allowed.difference(_PERMISSIONS)):
-        raise WorkflowError(f"allow takes {listing(_PERMISSIONS)}, not {listing(unknown)}.")
+    for word in sorted(allowed.difference(_PERMISSIONS)):
+        hint = suggestion(word, _PERMISSIONS)
+        raise WorkflowError(f"You can allow {listing(_PERMISSIONS)}, not {word!r}.{hint}")
     folder = Path(workdir or ".").resolve()
     if not folder.is_dir():
-        raise WorkflowError(f"The working directory {folder} does not exist.")
+        raise WorkflowError(f"The working directory {folder} does not exist, or is a file.")
     file, notes = Path(path), Notes()
     source = _files.read(file)
     given = default_inputs(file.parent, notes) | dict(inputs or {})

@@ -15,7 +15,8 @@ def check_ready(workflow: Workflow) -> None:
     for stage in asking:
         if stage.ask and not stage.ask.model:
             raise stage.place.error(
-                f"Node {stage.id!r} has no model. Pass --model or model=, or name one in the file."
+                f"Node {stage.id!r} has no model. Pass --model (model= in Python), or name one in "
+                "the file."
             )
 
 

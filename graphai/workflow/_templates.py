@@ -46,7 +46,7 @@ def default_inputs(folder: Path, notes: Notes) -> dict[str, Any]:
 def no_input(name: str, inputs: Mapping[str, Any]) -> str:
     return (
         f"The input {name!r} has no value.{suggestion(name, inputs)} Pass it with --input "
-        f"{name}=VALUE or inputs=, or set it under [run.inputs] in workflow.toml."
+        f"{name}=VALUE (inputs= in Python), or set it under [run.inputs] in workflow.toml."
     )
 
 

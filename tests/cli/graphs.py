@@ -244,6 +244,18 @@ def quitting():
     return alone(give_up)
 
 
+def quitting_in_an_arm():
+    @node(start=True)
+    async def plan():
+        return {"codes": [0, 0]}
+
+    @node
+    def give_up(item):
+        sys.exit(item)
+
+    return Graph().add_map(plan, give_up, over="codes").add_join([give_up], end)
+
+
 def lazy():
     def stream():
         return {"lines": (note("read") for _ in "a"), "inside": [Point(1, iter("b"))]}

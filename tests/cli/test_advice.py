@@ -1,9 +1,8 @@
 """The library's errors reach the command's user with commands and flags for advice."""
 
-import re
 from pathlib import Path
 
-from tests.cli.helpers import as_json, calls, eventually, graphai, refusal, workflow
+from tests.cli.helpers import as_json, calls, eventually, graphai, refusal
 
 GROWING = """
 import operator
@@ -27,15 +26,6 @@ graph.add_edge(crash, end)
 """
 
 
-def test_a_workflow_s_errors_name_no_keyword_arguments():
-    Path("mine.py").write_text("nodes = {'aks': print}\n")
-    file = workflow('ask [shape=tab, prompt="Hi {{ inputs.who }}"]; start -> ask -> exit')
-    for more in [], ["-i", "who=a"], ["-i", "who=a", "--nodes", "mine:nodes"]:
-        line = refusal("run", file, *more)
-        assert "--" in line
-        assert not re.search(r"(inputs|model|nodes)=", line)
-
-
 def test_a_question_that_nothing_can_answer():
     assert "without --no-store" in as_json("run", "graphs:gate", "--no-store", code=1)["error"]
 
@@ -51,7 +41,6 @@ def test_a_run_that_is_going_can_be_neither_begun_nor_resumed(background):
     used = refusal("run", "graphs:batch", "--run-id", "r", *where)
     assert used.endswith("another --run-id, or go on with: graphai resume r --store my.db")
     assert refusal("resume", "r", *where).endswith("graphai show r --store my.db")
-    assert "--status must be" in refusal("runs", "--status", "going", *where)
 
 
 def test_a_journal_that_the_code_no_longer_fits():

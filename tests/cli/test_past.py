@@ -17,7 +17,7 @@ def test_runs_are_listed_newest_first_and_filtered():
     ]
     assert [each["run"] for each in as_json("runs", "--status", "failed")] == ["abc1"]
     assert "--limit" in graphai("runs", "--limit", "1").stderr
-    assert "--status must be" in refusal("runs", "--status", "pause")
+    assert "status must be" in refusal("runs", "--status", "pause")
     assert as_json("show", "abc")["error"] == "ValueError: not yet"
     assert "several ids" in refusal("show", "ab")
     assert "no run 'x'" in refusal("show", "x")

@@ -149,8 +149,11 @@ def test_a_number_of_any_length_is_printed():
     assert graphai("run", "graphs:noisy").stdout.endswith(f"huge: 1{'0' * 5000}\n")
 
 
-def test_a_node_that_exits_with_0_is_no_success():
-    assert "sys.exit(0)" in as_json("run", "graphs:quitting", code=1)["error"]
+@pytest.mark.parametrize("graph", ["quitting", "quitting_in_an_arm"])
+def test_a_node_that_exits_with_0_stops_the_run(graph):
+    ended = as_json("run", f"graphs:{graph}", code=1)
+    assert "sys.exit(0)" in ended["error"]
+    assert ended["status"] == as_json("show")["status"] == "cancelled"
 
 
 @pytest.mark.parametrize(

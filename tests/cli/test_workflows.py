@@ -142,3 +142,23 @@ def test_a_fork_on_a_real_model_is_killed_and_resumed(real_model, background):
     assert as_json("resume", "last")["status"] == "finished"
     assert recorded("early") == [before]
     assert recorded("late")[0]["output"]["response.late"].strip()
+
+
+def test_a_wrong_setting_is_refused_by_name():
+    Path("mine.py").write_text("nodes = {'aks': print}\n")
+    run = "run", workflow(f"{ASK} start -> ask -> exit")
+    assert "--input who=VALUE" in refusal(*run)
+    run += "-i", "who=a"
+    assert "--model" in refusal(*run)
+    assert "Did you mean 'ask'" in refusal(*run, "--nodes", "mine:nodes")
+    assert "Did you mean 'shell'" in refusal(*run, "--allow", "write,shel")
+    assert "nowhere does not exist" in refusal(*run, "--workdir", "nowhere")
+
+
+def test_a_node_whose_id_has_a_dot_is_shown_like_any_other():
+    file = workflow(
+        '"lint.py" [script="exit 1"] start -> "lint.py" -> exit '
+        '"lint.py" -> exit [condition="outcome=failed"]'
+    )
+    assert "failed    lint.py" in graphai("run", file).stderr
+    assert [call["status"] for call in recorded("lint.py")] == ["failed"]
