@@ -25,7 +25,11 @@ _TYPES = {
     "context_updates": (dict, "an object"),
 }
 _GAPS = ("...", "…", "<", "|")
-_BEGINNING = re.compile(rf'\{{\s*"(?:{"|".join(_TYPES)})"\s*:')
+# Not `{"outcome": result}`, which is ordinary code that a reply may quote.
+_BEGINNING = re.compile(
+    rf'\{{\s*(?!"outcome"\s*:\s*(?!(?i:{"|".join(_SPELLINGS)}|null|none)\b)[A-Za-z_])'
+    rf'"(?:{"|".join(_TYPES)})"\s*:'
+)
 
 
 @dataclass

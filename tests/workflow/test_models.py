@@ -279,3 +279,10 @@ async def test_no_model_in_an_arm_is_sent_the_other_items(model, arm):
     model.script = [reply("ok")] * 4
     await flow(body).execute({"xs": ["apple", "pear"]})
     assert {("apple" in text) + ("pear" in text) for text in prompts(model)} == {1}
+
+
+async def test_code_in_a_reply_is_no_broken_routing_object(model):
+    graph = flow("a [shape=tab, prompt=Fix] start -> a -> exit")
+    model.script += [reply('Write `return {"outcome": result}`.'), reply('{"outcome": Failed}')]
+    assert (await graph.execute({}))["outcome"] == "succeeded"
+    assert "broken JSON" in (await failure_of(graph.execute({}))).reason
