@@ -7,8 +7,11 @@ import sys
 import time
 import uuid
 from contextlib import contextmanager
+from datetime import timedelta
 
+from temporalio import activity, workflow
 from temporalio.client import Client
+from temporalio.worker import Worker
 
 from graphai import Graph, node, router, temporal
 
@@ -92,14 +95,42 @@ async def wide(client, address):
 
 
 async def long(client, address):
+    run_id, steps = uuid.uuid4().hex, 3_000
     with workers(address, 1) as name:
         began = time.perf_counter()
-        result = await temporal.execute(client, LOOP, {"n": 0, "stop": 20_000}, name=name)
-    assert result["n"] == 20_000
-    return f"20,000 steps of a loop: {time.perf_counter() - began:.0f} s"
+        input = {"n": 0, "stop": steps}
+        result = await temporal.execute(client, LOOP, input, name=name, run_id=run_id)
+        rate = steps / (time.perf_counter() - began)
+    assert result["n"] == steps
+    stretches = [each async for each in client.list_workflows(f"WorkflowId = '{run_id}'")]
+    return f"{steps:,} steps of a loop: {rate:.1f} a second, over {len(stretches)} workflows"
 
 
-TRIALS = {trial.__name__: trial for trial in (cpu, small, wide, long)}
+@activity.defn
+async def add_one(n: int) -> int:
+    return n + 1
+
+
+@workflow.defn(sandboxed=False)
+class BareLoop:
+    @workflow.run
+    async def run(self, stop: int) -> int:
+        n, limit = 0, timedelta(minutes=1)
+        while n < stop:
+            n = await workflow.execute_activity(add_one, n, start_to_close_timeout=limit)
+        return n
+
+
+async def bare(client, address):
+    name, steps = uuid.uuid4().hex, 600
+    async with Worker(client, task_queue=name, workflows=[BareLoop], activities=[add_one]):
+        began = time.perf_counter()
+        assert await client.execute_workflow(BareLoop.run, steps, id=name, task_queue=name) == steps
+        rate = steps / (time.perf_counter() - began)
+    return f"{steps} steps of a loop in the SDK alone: {rate:.1f} a second"
+
+
+TRIALS = {trial.__name__: trial for trial in (cpu, small, wide, long, bare)}
 
 
 async def main(address, *names):
