@@ -6,7 +6,7 @@ copy. To do that at the speed of C, a shadow keeps live views of every container
 flat list, beside another of all that they held. A shadow never changes once it is made.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, count, islice
 from operator import is_
 from typing import Any
@@ -18,59 +18,57 @@ Changes = list[tuple[Place, "Shadow"]]
 """The shadows whose source no longer holds the same parts, each before those inside it."""
 
 _END = object()
+_NO_STEPS: dict[Any, Any] = {}
+_NO_PARTS: list[Any] = []
 
 
 class Shadow:
     """`parts` is a shallow copy of `source`, and `children` has the shadows of its containers."""
 
-    __slots__ = (
-        "_index", "children", "held", "inside", "looped", "own", "parts", "sizes", "source",
-        "views",
-    )  # fmt: skip
+    # Most hold only scalars, and share these until `branch` gives them their own.
+    children: dict[Step, "Shadow"] = _NO_STEPS
+    inside: dict[int, Step] = _NO_STEPS  # The step towards each container below it, by its id.
+    views: list[Any] = _NO_PARTS
+    sizes: list[int] = _NO_PARTS
+    held: list[Any] = _NO_PARTS
+    looped = False  # Whether it leads back to a container above it, and so needs that one.
+    _index: dict[int, Step] | None = None
 
-    def __init__(self, source: Any, parts: Any = None) -> None:
+    def __init__(self, source: Any, parts: Any) -> None:
         self.source = source
-        self.parts: Any = parts
-        if type(source) is dict:
-            self.own: tuple[Any, ...] = (source, source.values())
-        else:
-            self.own = (source if isinstance(source, list | tuple | set) else _Attributes(source),)
-        if parts is None:
-            self.parts = contents(source)
-        self.children: dict[Step, Shadow] = {}
-        self.inside: dict[int, Step] = {}  # The step towards each container below it, by its id.
-        self.views: list[Any] = []
-        self.sizes: list[int] = []
-        self.held: list[Any] = []
-        self.looped = False  # Whether it leads back to a container above it, and so needs that one.
-        self._index: dict[int, Step] | None = None
+        self.parts = parts
+
+    def branch(self, like: "Shadow") -> None:
+        """Readies it to `adopt`, beginning with the children of `like`."""
+        self.children, self.inside = like.children.copy(), like.inside.copy()
+        self.views, self.sizes, self.held = like.views.copy(), like.sizes.copy(), like.held.copy()
 
     def adopt(self, step: Step, child: "Shadow") -> None:
         self.children[step] = child
-        self.looped |= child.looped
-        self.views += child.own
-        self.held += child.parts
-        if type(child.parts) is dict:
-            self.held += child.parts.values()
-        if type(child.own[0]) is _Attributes:
-            self.held.append(_END)
-            self.sizes.append(0)
+        source, parts = child.source, child.parts
+        if type(source) is dict:
+            self.views += source, source.values()
+            self.sizes += len(parts), len(parts)
+            self.held += *parts, *parts.values()
+        elif type(parts) is list:
+            self.views.append(source)
+            self.sizes.append(len(parts))
+            self.held += parts
         else:
-            self.sizes += [len(child.parts)] * len(child.own)
+            self.views.append(_Attributes(source))
+            self.sizes.append(0)
+            self.held += *parts, *parts.values(), _END
+        self.looped |= child.looped
         if child.children:
             self.inside.update(dict.fromkeys(child.inside, step))
             self.views += child.views
             self.sizes += child.sizes
             self.held += child.held
-        self.inside[id(child.source)] = step
-
-    def inherit(self, earlier: "Shadow") -> None:
-        self.children, self.views = earlier.children.copy(), earlier.views.copy()
-        self.sizes, self.held = earlier.sizes.copy(), earlier.held.copy()
-        self.inside = earlier.inside.copy()
+        self.inside[id(source)] = step
 
     def same_parts(self) -> bool:
-        now = attributes(self.source) if type(self.own[0]) is _Attributes else self.source
+        plain = type(self.source) is dict or type(self.parts) is list
+        now = self.source if plain else attributes(self.source)
         return len(now) == len(self.parts) and leads(self.parts, now)
 
     def same_below(self) -> bool:
@@ -103,6 +101,9 @@ class Shadow:
         return tuple(steps), found
 
 
+_LEAF = Shadow([], [])
+
+
 class _Attributes:
     """A live view of an object. It has no cheap length, so it marks its end instead."""
 
@@ -120,34 +121,41 @@ class _Attributes:
 
 
 def shadow(
-    value: Any, earlier: Any = None, trusted: bool = False, above: tuple[int, ...] = ()
+    value: Any,
+    earlier: Any = None,
+    trusted: bool = False,
+    existing: Callable[[int], Shadow | None] | None = None,
+    above: tuple[int, ...] = (),
 ) -> Any:
     """`earlier` is a shadow of something similar, from which all that still fits is reused.
 
-    If it is `trusted`, its children are taken to fit without a look.
+    If it is `trusted`, its children are taken to fit without a look. `existing` gives, by id, the
+    shadows that must stand for their containers whatever those hold now.
     """
     kind: type = type(value)
     if kind in SCALARS or not holds_others(kind):
         return value
-    made, done = Shadow(value), 0
-    parts, known = made.parts, {}
-    if type(earlier) is Shadow and not earlier.looped:
-        known = earlier.children
-        if leads(earlier.parts, parts) and (trusted or earlier.same_below()):
-            done = len(earlier.parts)
-            if earlier.source is value and done == len(parts):
-                return earlier
-            made.inherit(earlier)
-    keyed = type(parts) is dict
-    rest = list(islice(parts.values(), done, None)) if keyed else parts[done:]
-    if kind is set or SCALARS.issuperset(map(type, rest)):
+    if existing is not None and (found := existing(id(value))) and not found.looped:
+        return found
+    parts = contents(value)
+    made, keyed = Shadow(value, parts), type(parts) is dict
+    if type(earlier) is not Shadow or earlier.looped:
+        earlier = _LEAF
+    like, done = _LEAF, 0
+    if earlier.children and leads(earlier.parts, parts) and (trusted or earlier.same_below()):
+        like, done = earlier, len(earlier.parts)
+        if earlier.source is value and done == len(parts):
+            return earlier
+    elif kind is set or SCALARS.issuperset(map(type, parts.values() if keyed else parts)):
         return made
+    made.branch(like)
+    known, rest = earlier.children, islice(parts.values() if keyed else parts, done, None)
     above = (*above, id(value))
     steps = map(step_to, count(done), islice(parts, done, None)) if keyed else count(done)
     for step, each in zip(steps, rest, strict=False):
         if id(each) in above:
             made.looped = True
-        elif (child := shadow(each, known.get(step), trusted, above)) is not each:
+        elif (child := shadow(each, known.get(step), trusted, existing, above)) is not each:
             made.adopt(step, child)
     return made
 
@@ -159,6 +167,7 @@ def patched(old: Shadow, newer: Mapping[int, Shadow]) -> Shadow:
     if old.inside.keys().isdisjoint(newer.keys()):
         return old
     made = Shadow(old.source, old.parts)
+    made.branch(_LEAF)
     made.looped = old.looped
     for step, child in old.children.items():
         made.adopt(step, patched(child, newer))

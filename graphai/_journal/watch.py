@@ -26,7 +26,6 @@ class Watch:
         self._clock = 0
         self._intact_at: dict[int, int] = {}
         self._last: dict[str, Shadow] = {}  # By name: the next call's is usually much the same.
-        self._trusted: set[str] = set()
 
     def begin(self, arguments: Arguments) -> None:
         """Pair it with `end`, unless it raises."""
@@ -39,19 +38,16 @@ class Watch:
                     self._unlisted.add(number)
                 self._open[number] = self._last[key] = each
                 self._takers[number] = self._takers.get(number, 0) + 1
-                if self.trusting:
-                    self._trusted.add(key)
 
     def _shadow(self, key: str, value: Any) -> Any:
         if id(value) in self._open:
             return self._open[id(value)]
-        made = shadows.shadow(value, self._last.get(key), key in self._trusted)
-        if type(made) is not Shadow or not self._holders:
-            return made
-        # Another call may have changed a common part, which the journal has yet to hear of.
-        common = self._holders.keys() & made.inside.keys() | self._holders.keys() & {id(value)}
-        theirs = (self._open[next(iter(self._holders[each]))].find(each)[1] for each in common)
-        return shadows.patched(made, {id(each.source): each for each in theirs if not each.looped})
+        return shadows.shadow(value, self._last.get(key), self.trusting, self._existing)
+
+    def _existing(self, number: int) -> Shadow | None:
+        """Another call may have changed a common part, which the journal has yet to hear of."""
+        holders = self._holders.get(number)
+        return self._open[next(iter(holders))].find(number)[1] if holders else None
 
     def before(self, arguments: Arguments) -> dict[str, Any]:
         return {key: self._open.get(id(value), value) for key, value in arguments.items()}
@@ -95,17 +91,16 @@ class Watch:
         return changed
 
     def recorded(self, found: Changes) -> None:
-        """Moves on all that is open, now that the journal has these changes."""
-        changed = {id(each.source) for _, each in found}
-        for key, last in self._last.items():
-            if id(last.source) in changed or not last.inside.keys().isdisjoint(changed):
-                self._trusted.discard(key)
+        """Moves every shadow on, now that the journal has these changes."""
         self._list()
-        numbers = {number for each in changed for number in self._holders.get(each, ())}
-        newer = shadows.renewed(found) if numbers else {}
-        for number in numbers:
-            old = self._open[number]
-            new = self._open[number] = shadows.patched(old, newer)
+        newer = shadows.renewed(found)
+        numbers = {number for each in newer for number in self._holders.get(each, ())}
+        moved = {number: shadows.patched(self._open[number], newer) for number in numbers}
+        for key, last in self._last.items():
+            same = self._open.get(id(last.source)) is last and id(last.source) in moved
+            self._last[key] = moved[id(last.source)] if same else shadows.patched(last, newer)
+        for number, new in moved.items():
+            old, self._open[number] = self._open[number], new
             self._enter(number, new.inside.keys() - old.inside.keys())
             self._leave(number, old.inside.keys() - new.inside.keys() - {number})
 
