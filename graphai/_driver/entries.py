@@ -30,7 +30,6 @@ Work = Callable[[], Awaitable[Any]]
 class Entry:
     step = 0
     turn: Turn | None = None
-    encoder: Encoder | None = None  # Of its outcome.
     scratch: "Scratch | None" = None  # If it takes `state`.
     written: Awaitable[None]
 
@@ -47,7 +46,8 @@ class Entry:
         self.body: dict[str, Any] = {}
         self.kind = "call"
         self._output: Any = ABSENT
-        self._spoiled: list[Arguments] = []  # Of the failed attempts that changed them.
+        self._spoiled: list[Arguments] = []  # Of the failed attempts that may have changed them.
+        self._encoded: list[tuple[dict[str, Any], Encoder]] = []  # Each attempt, its outcome last.
 
     def watch(self, step: Step, values: Values, work: Any) -> Work:
         """Takes note of the arguments of an attempt. `work` is a partial that holds them."""
@@ -73,11 +73,19 @@ class Entry:
         scratch = self.scratch = self.flow.scratch
         return work if scratch is None else lambda: _awaited(scratch.follow(self, work(), threaded))
 
+    async def rest(self, path: Path, wait: Awaitable[Any]) -> Any:
+        """As `Flow.rest`, unless calls that would take its slot might then wait for it to end."""
+        if self.scratch is None:
+            return await self.flow.rest(path, wait)
+        with self.scratch.resting(self):
+            return await (wait if self in self.scratch.changing else self.flow.rest(path, wait))
+
     def setback(self, error: Exception, final: bool) -> None:
         if self.journal.broken is not None:
             raise self.journal.broken
         # A failed attempt's changes last in objects that are never copied, such as dataclasses.
-        if self.journal.watch.end_unless_changed(self.arguments):
+        # It may also have put one of those in the state.
+        if self.scratch is not None or self.journal.watch.end_unless_changed(self.arguments):
             self._spoiled.append(self.arguments)
         self.arguments = {}
         if not final:
@@ -87,25 +95,31 @@ class Entry:
         """Encodes what it did. That follows on from the last record, so its own must be next."""
         while self._spoiled:
             with suppress(GraphError):
-                if "changed" in (left := self._encode(self._spoiled.pop(0), None)[0]):
-                    self.body.setdefault("spoiled", []).append(left)
+                self._encode({}, self._spoiled.pop(0), None)
         if self._output is not ABSENT:
             arguments, self.arguments = self.arguments, {}
             output, self._output = self._output, ABSENT
-            body, self.encoder = self._encode(arguments, output, ended)
-            self.body |= body
+            self._encode(self.body, arguments, output, ended)
 
     def _encode(
-        self, arguments: Arguments, output: Any, ended: int = 0
-    ) -> tuple[dict[str, Any], Encoder]:
+        self, body: dict[str, Any], arguments: Arguments, output: Any, ended: int = 0
+    ) -> None:
         watch = self.journal.watch
-        body = {"took": list(arguments)} if arguments else {}
         changed, encoder = watch.changes(arguments, ended), self._encoder(arguments)
         watch.end(arguments)
-        body |= outcomes.of_output(encoder, self.node, changed, output)
+        outcome = outcomes.of_output(encoder, self.node, changed, output)
+        if arguments:
+            body["took"] = list(arguments)
+        body |= outcome
         if changed:
             watch.recorded(changed)
-        return body, encoder
+        self._encoded.append((body, encoder))
+
+    def lend(self, state: Encoder) -> None:
+        """Notes which objects in the record of the `state` are also its own."""
+        for body, encoder in self._encoded:
+            if lends := encoder.lends(state):
+                body["lends"] = lends
 
     def _encoder(self, arguments: Arguments) -> Encoder:
         journal, scratch = self.journal, self.scratch
@@ -191,6 +205,9 @@ class Entry:
 
     def make(self) -> Record:
         journal = self.journal
+        for attempt, _ in self._encoded:
+            if attempt is not self.body and ("changed" in attempt or "lends" in attempt):
+                self.body.setdefault("spoiled", []).append(attempt)
         record = journal.record(self.kind, self.call_id, self.node, dumps(self.body), self.started)
         self.step, self.turn = record.step, journal.take_turn(self.flow, record)
         return record

@@ -112,11 +112,10 @@ class Journal:
         scratch = flow.scratch
         saved, later = body.get("saves", (record.step, 0))
         try:
-            if scratch is not None:
-                scratch.restore(until=saved)
+            lent = {} if scratch is None else scratch.reach(saved)
             for spoiled in body.get("spoiled", ()):
-                self._redo(flow, path, spoiled, scratch, keep=not body.get("copies"))
-            output = self._redo(flow, path, body, scratch, keep=True)
+                self._redo(flow, path, spoiled, lent, keep=not body.get("copies"))
+            output = self._redo(flow, path, body, lent, keep=True)
             if scratch is not None and not later:
                 scratch.restore(until=record.step)
         except (LookupError, TypeError) as error:
@@ -130,11 +129,11 @@ class Journal:
         return output
 
     def _redo(
-        self, flow: "Flow", path: Path, attempt: dict[str, Any], scratch: Scratch | None, keep: bool
+        self, flow: "Flow", path: Path, attempt: dict[str, Any], lent: dict[int, Any], keep: bool
     ) -> Any:
         """Takes what one attempt took, changes it as that did, and gives its output."""
         own = path.values
-        arguments: dict[str, Any] = {"state": scratch.state} if scratch else {}
+        arguments: dict[str, Any] = {"state": flow.state} if flow.scratch else {}
         values = Values(own.rules, own) if attempt.get("copies") or not keep else own
         for key in attempt.get("took", ()):
             if key == "arms" and values.peek(key) is ABSENT:
@@ -144,8 +143,7 @@ class Journal:
                 arguments[key] = values[key]
         decoder = Decoder(self.classes, arguments)
         output = outcomes.output_of(decoder, attempt)
-        if scratch is not None and "lends" in attempt:
-            lent = scratch.lent.setdefault(attempt["saves"][0], {})
+        if "lends" in attempt:
             lent |= decoder.fields(attempt["lends"])
         decoder.apply()
         if keep and values is not own:

@@ -39,7 +39,7 @@ async def ask(context: "Context", question: Any) -> Any:
         context._unanswered.append(asked)
         raise Pause([asked])
     with call.timers_stopped():
-        answer = await call.flow.rest(call.path, invoke(run.on_ask, asked))
+        answer = await (call.entry or call.flow).rest(call.path, invoke(run.on_ask, asked))
     return await _keep(call, "answer", asked.id, answer)
 
 

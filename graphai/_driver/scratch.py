@@ -10,7 +10,8 @@ that say which of its objects are also theirs.
 
 import json
 from collections import deque
-from collections.abc import Awaitable, Collection, Generator, Iterable
+from collections.abc import Awaitable, Collection, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from math import inf
 from types import coroutine
@@ -38,19 +39,26 @@ class Scratch:
         self.owner = owner  # The prefix of the flow whose state this is.
         self.state = state
         self.past = deque(past)  # The records that a replay has yet to reach.
-        self.lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
+        self._lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
         self.held: list[Entry] = []
         self.changing: set[Entry] = set()  # The calls in progress that have changed it,
         self._taking: set[Entry] = set()  # and all that take it.
+        self._resting: set[Entry] = set()
         self._paused: set[Entry] = set()  # Those whose changes are to be undone.
         self._suspects: dict[Any, set[frozenset[Entry]]] = {}  # For each unsaved change to a key.
         self._tangle: StoreError | None = None
         self._quiet = anyio.Event()
 
+    def reach(self, step: int) -> dict[int, Any]:
+        """Restores the records before `step`. Returns the objects lent to that one so far."""
+        self.restore(until=step)
+        due = self.past and self.past[0].step == step
+        return self._lent.setdefault(step, {}) if due else {}
+
     def restore(self, until: float = inf) -> None:
         while self.past and self.past[0].step < until:
             record = self.past.popleft()
-            lent = self.lent.pop(record.step, None)
+            lent = self._lent.pop(record.step, None)
             decoder = Decoder(self.journal.classes, {"state": self.state}, lent)
             decoder.changes(json.loads(record.body))
             decoder.apply()
@@ -80,8 +88,7 @@ class Scratch:
             journal.watch.recorded(found)
             for position, call in enumerate(calls, 1):
                 call.body["saves"] = [records[0].step, len(calls) - position]
-                if call.encoder is not None and (lends := call.encoder.lends(encoder)):
-                    call.body["lends"] = lends
+                call.lend(encoder)
         self._suspects.clear()
         return records + [call.make() for call in calls]
 
@@ -118,10 +125,20 @@ class Scratch:
         finally:
             self._blame(self._taking if threaded else [call])
 
+    @contextmanager
+    def resting(self, call: "Entry") -> Iterator[None]:
+        """While `call` backs off or waits for an answer, no change is taken for its own."""
+        self._blame([call])
+        self._resting.add(call)
+        try:
+            yield
+        finally:
+            self._blame(self._taking)
+            self._resting.discard(call)
+
     def _blame(self, calls: Collection["Entry"]) -> None:
-        if (keys := self._glance.changed()) and calls:
-            self.changing.update(calls)
-            suspects = frozenset(calls)
+        if (keys := self._glance.changed()) and (suspects := frozenset(calls) - self._resting):
+            self.changing |= suspects
             for key in keys:
                 self._suspects.setdefault(key, set()).add(suspects)
 

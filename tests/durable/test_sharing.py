@@ -75,6 +75,18 @@ async def test_an_object_in_both_state_and_values_stays_one(sqlite, share):
     assert result["doc"] is result.state["docs"][0] is result.state["docs"][1][0]
 
 
+@pytest.mark.parametrize("retry", [None, Retry(delay=0)])
+async def test_an_object_that_a_failed_attempt_put_in_state_stays_one(sqlite, retry):
+    def work(queue, state, ctx):
+        if ctx.attempt == 1:
+            state["queue"] = queue
+            raise Boom
+
+    g = mapped(task(work, retry=retry), end=lambda queue: queue.jobs.append(1), on_error="settle")
+    await g.execute({"items": [0], "queue": Queue()}, store=sqlite, run_id="r")
+    assert (await g.resume("r", store=sqlite)).state == {"queue": Queue([1])}
+
+
 async def test_arms_that_are_saved_together_each_keep_their_object_in_state(sqlite):
     async def work(item, state):
         state.setdefault("rows", []).append(row := {"n": item})
@@ -156,6 +168,21 @@ async def test_a_change_that_cannot_be_taken_back_is_an_error_that_a_fix_gets_pa
         await mapped(early, on_error="collect").execute({"items": [0, 1]}, store=sqlite, run_id="r")
     fixed = mapped(late, on_error="collect")
     assert (await fixed.resume("r", store=sqlite, on_ask=bool)).state == {"n": 2}
+
+
+@pytest.mark.parametrize("early", [False, True])
+async def test_a_call_that_asks_in_place_keeps_its_slot_once_it_has_changed_state(sqlite, early):
+    async def work(item, state, ctx):
+        if item or early:
+            state[item] = True
+        if not item:
+            await ctx.ask("?")
+        order.append(item)
+
+    order = []
+    with anyio.fail_after(30):
+        await mapped(work, max_parallel=1).execute({"items": [0, 1]}, store=sqlite, on_ask=bool)
+    assert order == ([0, 1] if early else [1, 0])
 
 
 @pytest.mark.parametrize("nested", [False, True])
