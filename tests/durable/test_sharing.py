@@ -389,3 +389,47 @@ def test_a_glance_names_each_key_that_is_no_longer_equal(seed):
         unequal = {key for key in before | now if before.get(key, ...) != now.get(key, ...)}
         assert unequal <= set(glance.changed())
         assert glance.changed() == []
+
+
+def containers(value):
+    inside = value.jobs if isinstance(value, Queue) else value
+    parts = inside.values() if isinstance(inside, dict) else inside
+    below = [each for part in parts if not isinstance(part, str) for each in containers(part)]
+    return [inside, *below] if isinstance(inside, list) else below
+
+
+@examples(40)
+@given(st.integers(0, 2**32), st.sampled_from(["asyncio", "trio"]))
+def test_whatever_arms_do_to_what_they_share_a_finished_run_resumes_the_same(seed, backend):
+    async def act(ctx, **taken):
+        dice = Random(f"{seed} {ctx.call_id}")
+        for _ in range(dice.randrange(4)):
+            for _ in range(dice.randrange(3)):
+                await checkpoint()
+            target, action = dice.choice(containers(taken)), dice.randrange(4)
+            if action == 0 and target:
+                target.pop(0)
+            elif action == 1 and "state" in taken:
+                taken["state"][dice.choice("ab")] = dice.choice(containers(taken["queue"]))
+            else:
+                target.insert(0, [ctx.call_id, *"xyz"])
+        if ctx.node in "ab" and dice.random() < 0.3:
+            raise Boom
+
+    async def a(queues, ctx):
+        await act(ctx, queues=queues)
+
+    async def b(queue, state, ctx):
+        await act(ctx, queue=queue, state=state)
+
+    g = Traced(types=[Queue]).wire("start; a -> b => end", start=b, a=a, b=b, end=b)
+    g.add_map("start", "a", "items", on_error="settle", max_parallel=seed % 4 + 1)
+    input = {"items": [*range(4)], "queue": Queue([*"abcd"]), "queues": [Queue([[*"efgh"]])]}
+
+    async def main():
+        with tempfile.TemporaryDirectory() as folder:
+            async with open_store(Path(folder, "runs.db")) as store:
+                whole = await g.execute(input, store=store, run_id="r")
+                assert outcome(await g.resume("r", store=store)) == outcome(whole)
+
+    anyio.run(main, backend=backend)
