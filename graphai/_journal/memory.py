@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from .._values.writes import Rules, Write, fold
@@ -11,14 +12,21 @@ from .encoder import Encoder, dumps
 
 
 def recall(classes: Classes, bodies: Iterable[str]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+    pieces: dict[str, list[Any]] = {}
     for body in map(json.loads, bodies):
         decoder = Decoder(classes)
-        kept = {key: values[key] for key in body["kept"]}
+        kept = {key: pieces[key] for key in body["kept"]}
         for key, more in decoder.fields(body["added"]).items():
-            kept[key] = values[key] + more
-        values = kept | decoder.fields(body["set"])
-    return values
+            kept[key] = pieces[key]
+            kept[key].append(more)
+        pieces = kept | {key: [value] for key, value in decoder.fields(body["set"]).items()}
+    return {key: _joined(each) for key, each in pieces.items()}
+
+
+def _joined(pieces: list[Any]) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    return "".join(pieces) if type(pieces[0]) is str else list(chain.from_iterable(pieces))
 
 
 def remember(classes: Classes, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
