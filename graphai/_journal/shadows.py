@@ -17,6 +17,9 @@ from .parts import Place, Step, attributes, contents, holds_others, leads, refil
 Changes = list[tuple[Place, "Shadow"]]
 """The shadows whose source no longer holds the same parts, each before those inside it."""
 
+Recorded = Callable[[int], Any]
+"""Gives by id the parts that a container must be shown with, whatever it holds now, or None."""
+
 _END = object()
 _NO_STEPS: dict[Any, Any] = {}
 _NO_PARTS: list[Any] = []
@@ -124,20 +127,18 @@ def shadow(
     value: Any,
     earlier: Any = None,
     trusted: bool = False,
-    existing: Callable[[int], Shadow | None] | None = None,
+    recorded: Recorded | None = None,
     above: tuple[int, ...] = (),
 ) -> Any:
     """`earlier` is a shadow of something similar, from which all that still fits is reused.
 
-    If it is `trusted`, its children are taken to fit without a look. `existing` gives, by id, the
-    shadows that must stand for their containers whatever those hold now.
+    If it is `trusted`, its children are taken to fit without a look.
     """
     kind: type = type(value)
     if kind in SCALARS or not holds_others(kind):
         return value
-    if existing is not None and (found := existing(id(value))) and not found.looped:
-        return found
-    parts = contents(value)
+    if recorded is None or (parts := recorded(id(value))) is None:
+        parts = contents(value)
     made, keyed = Shadow(value, parts), type(parts) is dict
     if type(earlier) is not Shadow or earlier.looped:
         earlier = _LEAF
@@ -155,7 +156,7 @@ def shadow(
     for step, each in zip(steps, rest, strict=False):
         if id(each) in above:
             made.looped = True
-        elif (child := shadow(each, known.get(step), trusted, existing, above)) is not each:
+        elif (child := shadow(each, known.get(step), trusted, recorded, above)) is not each:
             made.adopt(step, child)
     return made
 
@@ -174,12 +175,17 @@ def patched(old: Shadow, newer: Mapping[int, Shadow]) -> Shadow:
     return made
 
 
-def renewed(found: Changes) -> dict[int, Shadow]:
+def renewed(found: Changes, recorded: Recorded) -> dict[int, Shadow]:
     """New shadows of what has changed, by id, made without another look at what has not."""
     newer: dict[int, Shadow] = {}
+    changed = {id(each.source) for _, each in found}
+
+    def others(number: int) -> Any:
+        return None if number in changed else recorded(number)
+
     for _, old in reversed(found):
         if id(old.source) not in newer:
-            newer[id(old.source)] = shadow(old.source, patched(old, newer), trusted=True)
+            newer[id(old.source)] = shadow(old.source, patched(old, newer), True, others)
     return newer
 
 

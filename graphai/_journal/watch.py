@@ -42,12 +42,12 @@ class Watch:
     def _shadow(self, key: str, value: Any) -> Any:
         if id(value) in self._open:
             return self._open[id(value)]
-        return shadows.shadow(value, self._last.get(key), self.trusting, self._existing)
+        return shadows.shadow(value, self._last.get(key), self.trusting, self._parts)
 
-    def _existing(self, number: int) -> Shadow | None:
+    def _parts(self, number: int) -> Any:
         """Another call may have changed a common part, which the journal has yet to hear of."""
         holders = self._holders.get(number)
-        return self._open[next(iter(holders))].find(number)[1] if holders else None
+        return self._open[next(iter(holders))].find(number)[1].parts if holders else None
 
     def before(self, arguments: Arguments) -> dict[str, Any]:
         return {key: self._open.get(id(value), value) for key, value in arguments.items()}
@@ -93,7 +93,7 @@ class Watch:
     def recorded(self, found: Changes) -> None:
         """Moves every shadow on, now that the journal has these changes."""
         self._list()
-        newer = shadows.renewed(found)
+        newer = shadows.renewed(found, self._parts)
         numbers = {number for each in newer for number in self._holders.get(each, ())}
         moved = {number: shadows.patched(self._open[number], newer) for number in numbers}
         for key, last in self._last.items():

@@ -87,6 +87,16 @@ async def test_an_object_that_a_failed_attempt_put_in_state_stays_one(sqlite, re
     assert (await g.resume("r", store=sqlite)).state == {"queue": Queue([1])}
 
 
+async def test_a_call_may_change_part_of_state_and_put_it_in_an_object_that_is_in_both(sqlite):
+    def move(doc, state):
+        state["notes"].append([1])
+        doc["lines"].append(state["notes"])
+
+    g = wire("start -> end", start=put_in, end=move).set_state({"notes": []})
+    whole = await g.execute({"doc": {"lines": []}}, store=sqlite, run_id="r")
+    assert outcome(await g.resume("r", store=sqlite)) == outcome(whole)
+
+
 async def test_arms_that_are_saved_together_each_keep_their_object_in_state(sqlite):
     async def work(item, state):
         state.setdefault("rows", []).append(row := {"n": item})
