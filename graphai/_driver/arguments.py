@@ -9,6 +9,7 @@ from .._scheduler.arms import arm_results
 from .._signature import INJECTED
 from .._values.isolation import isolate
 from .._values.layers import Values
+from .._values.outputs import unwrapped
 from .._values.views import StateView
 from .._values.writes import ABSENT
 from ..errors import GraphError
@@ -63,7 +64,8 @@ def _injected(name: str, call: "Call", context: Any) -> Any:
         case "ctx":
             return context
         case "upstream":
-            upstream: dict[str, Any] = {"node": path.previous, "output": isolate(dict(path.output))}
+            output = isolate(unwrapped(path.output))
+            upstream: dict[str, Any] = {"node": path.previous, "output": output}
             if flow.cause is not None and not path.steps:
                 upstream["error"] = flow.cause
             return upstream

@@ -9,6 +9,7 @@ from .._plan.vertices import Step
 from .._records import Question
 from .._scheduler.tree import Path, spelled
 from .._values.isolation import isolate
+from .._values.outputs import unwrapped
 from .._wiring import BranchSpec
 from ..errors import BranchError, MaxStepsError
 from ..events import BranchFailed
@@ -86,7 +87,7 @@ class _Branch:
         root = self.flow.scheduler.root
         root.previous, self.flow.cause = self.source, error
         if error is None and (self.spec.condition is not None or plan.shows_upstream):
-            root.output = isolate(dict(path.output))
+            root.output = isolate(unwrapped(path.output))
 
     async def run(self) -> None:
         flow, journal = self.flow, self.flow.run.journal

@@ -10,7 +10,7 @@ import anyio
 from .._plan.vertices import Step
 from .._scheduler.tree import Path
 from .._values.layers import Values
-from .._values.outputs import passed_up
+from .._values.outputs import passed_up, unwrapped
 from .._values.writes import ABSENT
 from ..errors import NodeTimeoutError, StoreError
 from ..events import NodeCancelled, NodeFailed, NodeFinished, NodePaused, NodeStarted, Retrying
@@ -64,7 +64,7 @@ class Call:
         except BaseException as stop:
             run.emit(NodePaused(*about) if isinstance(stop, Pause) else NodeCancelled(*about))
             raise
-        shown = step.shown(output, writes, self.path.values)
+        shown = unwrapped(step.shown(output, writes, self.path.values))
         run.emit(NodeFinished(*about, shown) if self.path.running else NodeCancelled(*about))
         return output
 

@@ -9,7 +9,7 @@ from .._plan.vertices import Join, Map, Step, Vertex
 from .._records import ArmResult, Send
 from .._values.isolation import SCALARS, isolate
 from .._values.layers import Values
-from .._values.outputs import output_of
+from .._values.outputs import output_of, unwrapped
 from .._values.schema import fields_of
 from .._values.writes import ABSENT, Rules
 from ..errors import GraphError, listing, suggestion
@@ -135,11 +135,8 @@ def arm_results(path: Path) -> list[ArmResult]:
     if path.arrivals is None:
         return []
     if not path.arrivals:  # It passed straight through.
-        return [
-            ArmResult(
-                path.previous or "", 0, None, "0", "succeeded", isolate(dict(path.output)), None
-            )
-        ]
+        output = isolate(unwrapped(path.output))
+        return [ArmResult(path.previous or "", 0, None, "0", "succeeded", output, None)]
     fork, arrivals = path.arrivals
     groups: dict[Path, tuple[Values, list[Path]]] = {}
     for arrival in arrivals:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._records import ArmOnly
 from .layers import Values
 from .writes import ABSENT, Echo, Rules, Several, Write, by_key, concatenates, fold
 
@@ -32,6 +33,11 @@ def displayed(output: Mapping[str, Any], rules: Rules) -> dict[str, Any]:
     several = [write for value in output.values() if type(value) is Several for write in value]
     plain = {key: value for key, value in output.items() if type(value) is not Several}
     return plain | output_of(several, rules)
+
+
+def unwrapped(output: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's output for its readers, to whom an `ArmOnly` is a value like any other."""
+    return {key: each.value if type(each) is ArmOnly else each for key, each in output.items()}
 
 
 def passed_up(inner: Values, outer: Rules) -> dict[str, Any]:

@@ -3,7 +3,8 @@ import operator
 import anyio
 import pytest
 
-from graphai import BranchError, MaxStepsError, Retry
+from graphai import ArmOnly, BranchError, MaxStepsError, Retry
+from graphai.events import NodeFinished
 from tests.helpers import (
     Boom,
     Traced,
@@ -39,6 +40,20 @@ async def test_a_branch_starts_after_its_source_and_sees_its_values(wait):
     [args] = g.args["side"]
     assert (g.started["side"], args["x"], args["y"]) == ([1], 1, 2)
     assert (args["upstream"]["node"], args["upstream"]["output"]) == ("start", {"x": 1})
+
+
+async def test_every_reader_of_an_output_sees_an_arm_only_value_itself():
+    seen, events = [], []
+    g = wire(
+        "start => end; side",
+        start=step(x=ArmOnly(1)),
+        side=lambda upstream: seen.append(upstream["output"]),
+        end=lambda upstream, arms: seen.extend([upstream["output"], arms[0].output]),
+    )
+    g.add_branch("start", "side", condition=lambda output, state: seen.append(output) or True)
+    assert await g.execute({}, on_event=events.append) == {}
+    seen.append(next(event.output for event in events if isinstance(event, NodeFinished)))
+    assert seen == [{"x": 1}] * 5
 
 
 @either_way
