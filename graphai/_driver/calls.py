@@ -76,7 +76,7 @@ class Call:
         attempt = 1
         while isinstance(output := await self._attempt(attempt), Again):
             attempt += 1
-            await self.flow.rest(self.path, self._sleep(output.wait))
+            await (self.entry or self.flow).rest(self.path, self._sleep(output.wait))
         if marks and not (run.over or getattr(run.callback, "closed", False)):
             await run.callback.end_node(node_name=node.name)
         return output

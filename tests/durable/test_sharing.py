@@ -195,6 +195,18 @@ async def test_a_call_that_asks_in_place_keeps_its_slot_once_it_has_changed_stat
     assert order == ([0, 1] if early else [1, 0])
 
 
+async def test_a_call_that_changed_state_keeps_its_slot_while_it_backs_off(sqlite):
+    def work(item, state, ctx):
+        state.setdefault("order", []).append(item)
+        if ctx.attempt == 1:
+            raise Boom
+
+    g = mapped(task(work, retry=Retry(delay=0)), max_parallel=1)
+    with anyio.fail_after(30):
+        result = await g.execute({"items": [0, 1]}, store=sqlite)
+    assert result.state == {"order": [0, 0, 1, 1]}
+
+
 @pytest.mark.parametrize("nested", [False, True])
 async def test_what_follows_a_retried_failure_changes_state_once(sqlite, nested):
     broken = [True]
