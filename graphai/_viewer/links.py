@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from .._journal.wiring import NAME
 from .._plan.topology import reachable
 
-_NAME = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _WAY = r"(?:may choose|has way \d+ to) "
-_TO = rf"(?P<to>{_NAME})"
+_TO = rf"(?P<to>{NAME})"
 _FORMS = {
     "edge": re.compile(rf"{_WAY}{_TO}"),
     "join": re.compile(
-        rf"{_WAY}the join of \[(?:(?P<single>{_NAME})|.*)\] into {_TO}(?P<claims>.* with fork=)?"
+        rf"{_WAY}the join of \[(?:(?P<single>{NAME})|.*)\] into {_TO}(?P<claims>.* with fork=)?"
     ),
-    "map": re.compile(rf"{_WAY}a map of {_TO} over (?P<over>{_NAME})"),
+    "map": re.compile(rf"{_WAY}a map of {_TO} over (?P<over>{NAME})"),
     "branch": re.compile(rf"has branch \d+ to {_TO}"),
     "subgraph": re.compile(rf"(?:is a subgraph that )?starts at {_TO}"),
     "reducer": re.compile(rf"reduces {_TO}"),
