@@ -1,7 +1,6 @@
 """The classes that stored data may name. Nothing outside this table is ever built from it."""
 
 import builtins
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import Enum
@@ -12,6 +11,7 @@ from .._plan.plan import Plan
 from .._plan.topology import reachable
 from .._records import ArmOnly, ArmResult, Overwrite, Question, Send
 from .._signature import annotation
+from .._values.writes import has_fields, is_model
 from ..errors import GraphCompileError, StoreError
 
 STANDARD_ERRORS: dict[str, type[Exception]] = {
@@ -21,15 +21,10 @@ STANDARD_ERRORS: dict[str, type[Exception]] = {
 }
 
 
-def is_model(cls: type) -> bool:
-    return hasattr(cls, "__pydantic_fields__")
-
-
 def storable(cls: Any) -> bool:
     return isinstance(cls, type) and (
         issubclass(cls, Enum | Exception)
-        or dataclasses.is_dataclass(cls)
-        or is_model(cls)
+        or has_fields(cls)
         or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
     )
 

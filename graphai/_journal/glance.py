@@ -9,7 +9,8 @@ from operator import ne
 from typing import Any
 
 from .._values.isolation import SCALARS, equal
-from .parts import attributes, has_attributes, holds_others, leads
+from .._values.writes import has_fields
+from .parts import attributes, holds_others, leads
 
 
 class Glance:
@@ -70,7 +71,7 @@ class Glance:
                 continue
             self._ids.setdefault(key, set()).add(id(value))
             if not isinstance(value, tuple):
-                view = _Object(value) if has_attributes(kind) else value
+                view = _Object(value) if has_fields(kind) else value
                 self._live.setdefault(key, []).append(view)
                 self._copies.setdefault(key, []).append(value := view.copy())
             values += _values(value)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from operator import is_
 from typing import Any
 
-from .classes import is_model
+from .._values.writes import has_fields, is_model
 
 Step = int | str
 """An index, a key that is text, or the position of any other key."""
@@ -17,11 +17,7 @@ Place = tuple[Any, ...]
 
 @lru_cache(256)
 def holds_others(kind: type) -> bool:
-    return kind in (list, dict, set) or issubclass(kind, tuple) or has_attributes(kind)
-
-
-def has_attributes(kind: type) -> bool:
-    return dataclasses.is_dataclass(kind) or is_model(kind)
+    return kind in (list, dict, set) or issubclass(kind, tuple) or has_fields(kind)
 
 
 def contents(value: Any) -> Any:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import pydantic
 import pytest
 
-from graphai import StoreError
+from graphai import Paused, StoreError
 from tests.helpers import Traced, raises, route, step, wire
 
 
@@ -99,6 +99,51 @@ async def test_annotations_make_a_class_known_and_a_model_keeps_what_was_unset(s
         {"leaves"},
         3,
     )
+
+
+@pydantic.dataclasses.dataclass(frozen=True, slots=True)
+class Line:
+    colour: Colour
+
+
+@pydantic.dataclasses.dataclass
+class Order:
+    lines: list[Line] = field(default_factory=list)
+    approved: bool = False
+
+
+async def approved(g, store, input):
+    with pytest.raises(Paused) as pause:
+        await g.execute(input, store=store, run_id="r")
+    result = await g.resume("r", store=store, answers={pause.value.questions[0].id: True})
+    assert await g.resume("r", store=store) == result
+    return result
+
+
+async def test_a_pydantic_dataclass_is_stored_with_its_changes_in_place(sqlite):
+    def add(order: Order, state):
+        order.lines.append(Line(Colour.RED))
+        state["spare"] = Order()
+
+    async def end(order, state, ctx):
+        order.approved = state["spare"].approved = await ctx.ask(order)
+
+    g = wire("start -> add -> end", start=lambda: {"order": Order()}, add=add, end=end)
+    result = await approved(g, sqlite, {})
+    assert result == {"order": Order([Line(Colour.RED)], True)}
+    assert result.state == {"spare": Order([], True)}
+
+
+async def test_a_pydantic_dataclass_may_be_the_schema(sqlite):
+    def start(state: Order):
+        state.lines.append(Line(Colour.RED))
+        return state
+
+    async def end(state: Order, ctx):
+        return {"approved": await ctx.ask(len(state.lines))}
+
+    g = Traced(schema=Order).wire("start -> end", start=start, end=end)
+    assert (await approved(g, sqlite, Order())).state == Order([Line(Colour.RED)], True)
 
 
 @pytest.mark.parametrize(
