@@ -18,6 +18,7 @@ from .._values.isolation import isolate
 from .._values.layers import Values
 from ..errors import GraphError, Paused, StoreError, listing
 from ..store import Record, Store
+from ..store._refusals import refusal
 from .flow import Flow
 from .journal import Journal
 from .replay import Replay
@@ -157,7 +158,9 @@ class Durable:
             if given is None:
                 records.append(journal.name("answer", name, asked.node, text))
             elif given.body != text:
-                raise GraphError(f"Question {name!r} of {asked.node!r} already has another answer.")
+                raise refusal(
+                    "answered", f"Question {name!r} of {asked.node!r} already has another answer."
+                )
         return records
 
     def _drop_failures(self) -> list[Record]:

@@ -5,7 +5,7 @@ from typing import Literal
 from ..errors import StoreError
 
 Reason = Literal[
-    "bad name", "unknown run", "used id", "held", "open turn", "later turn", "abandoned"
+    "bad name", "unknown run", "used id", "held", "open turn", "later turn", "abandoned", "answered"
 ]
 
 

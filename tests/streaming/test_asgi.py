@@ -364,7 +364,7 @@ async def test_each_refusal_has_its_status(middleware, tmp_path):
         await turn("failed", "fail")
         asked, _ = await turn("paused")
         await get(resume="paused", answers={asked["id"]: 1})
-        assert await get(resume="paused", answers={asked["id"]: 2}) == (400, "bad request")
+        assert await get(resume="paused", answers={asked["id"]: 2}) == (409, "answered")
         assert await get(resume="paused", answers={"wrong": 1}) == (400, "bad request")
         assert await get(resume="x" * 2001) == (400, "bad name")
         assert await get(resume="wrong") == (404, "unknown run")
