@@ -40,6 +40,10 @@ class Failed(Exception):
         self.label = label
 
 
+class Declined(Exception):
+    """A pipeline's path stops, and gets to no join."""
+
+
 class Conflict(tuple):
     pass
 
@@ -74,6 +78,7 @@ class Path:
     writes: list = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     error: str | None = None
+    declined: bool = False
 
     def write(self, key, value):
         self.writes.append((key, value))
@@ -89,9 +94,11 @@ class Model:
         self.program = program
         self.timing = timing
         self.openings = count()
+        self.vague = False  # The contract does not say what `arms` holds once an arm has declined.
         self.races = []  # All that timing may decide: who met a `need`, and which error came first.
         # The contract bounds the arms in progress, but does not say who gets a freed slot.
-        self.timed = not any(getattr(block, "max_parallel", None) for block in walk(program.body))
+        bounds = [getattr(block, "max_parallel", None) for block in walk(program.body)]
+        self.timed = not (program.seats or any(bounds))
         self.main = self.attempt(program.body, Path(values))
 
     def attempt(self, body, path):
@@ -99,6 +106,8 @@ class Model:
             self.body(body, path)
         except Failed as failure:
             path.error = failure.label
+        except Declined:
+            path.declined = True
         return path
 
     def body(self, body, path):
@@ -135,12 +144,14 @@ class Model:
             if key in REDUCERS or key in step.writes:
                 path.write(key, value)
         self.branches(step, path, output)
+        if "success" in output:
+            raise Declined
         return move
 
     def call(self, step, path):
         get = path.values.get
         given = get("item", ""), tuple(get("log", ())), tuple(sorted(get("turns", {}).items()))
-        arms, path.arms = path.arms, []
+        arms, path.arms = None if self.vague else path.arms, []
         for attempt in range(1, ATTEMPTS + 1 if step.retries else 2):
             if attempt > 1:
                 path.now += BACKOFF * 2 ** (attempt - 2)
@@ -190,7 +201,8 @@ class Model:
         path.arms = []
         for index, (pick, arm) in enumerate(zip(picks, arms, strict=True)):
             finished = arm in ended
-            if not finished or (error and len(ended) > 1 and arm.now == path.now):
+            tied = len(ended) > 1 and (arm.now == path.now or not self.timed)
+            if not finished or (error and tied):
                 self.cancel(arm, path.now)
             if not finished or arm.error:
                 doubt_failures(arm)
@@ -200,8 +212,14 @@ class Model:
                 path.facts.append(Fact("failure", path.arms[-1], arm.now, certain=not error))
         if error:
             raise Failed(error)
-        arrived = [arm for arm in arms if not arm.error and arm in ended]
-        if arms and not arrived and block.on_error == "collect":
+        arrived = [arm for arm in ended if not (arm.error or arm.declined)]
+        if any(arm.declined for arm in arms):
+            self.vague = True
+            if not arrived and any(arm.error for arm in arms):
+                raise Undecided
+            if not (arrived or getattr(block, "joins_head", False)):
+                raise Declined
+        elif arms and not arrived and block.on_error == "collect":
             raise Failed(TOO_FEW)
         self.merge(arrived, path)
 
@@ -210,6 +228,8 @@ class Model:
         order = sorted(arms, key=lambda arm: arm.now)
         failed = [arm for arm in order if arm.error]
         if block.need:
+            if any(arm.declined for arm in arms):
+                raise Undecided
             arrived = [arm for arm in order if not arm.error]
             met = len(arrived) >= block.need
             last = arrived[block.need - 1] if met else failed[len(arms) - block.need]

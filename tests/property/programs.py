@@ -59,6 +59,7 @@ class Step:
     trouble: str = ""  # "raises" or "hangs", on about half of its attempts
     retries: bool = False
     falls_back: bool = False
+    declines: bool = False  # In a pipeline: returns `success: False` on about half of its calls
     branches: list[Branch] = field(default_factory=list)
 
     def fate(self, seen):
@@ -72,6 +73,8 @@ class Step:
         }
         if seen.x is not None:
             output["x"] = seen.x  # Returned as it came, which is no write.
+        if self.declines and seen.dice("success").random() < 0.5:
+            output["success"] = False
         return output | dict.fromkeys(self.writes, seen.stamp)
 
     def fallback(self, error):
@@ -196,6 +199,7 @@ class Program:
     body: list
     schema: bool = False
     on_conflict: str = "raise"
+    seats: int | None = None  # How many attempts the one `limit` of all its nodes lets in at once
 
 
 def several(block, seen, count):

@@ -35,6 +35,7 @@ def programs(draw):
         author.body(3, end="step", blocks=author.pick(1, 2)),
         schema=author.one_in(4),
         on_conflict=author.pick("raise", "raise", "raise", "last"),
+        seats=author.pick(1, 2) if author.one_in(4, "limits") else None,
     )
 
 
@@ -45,6 +46,7 @@ class Author:
         self.features = features
         self.splits_left = splits
         self.in_subgraph = False
+        self.on_side = False
 
     def pick(self, *options):
         return self.dice.choice(options)
@@ -76,6 +78,7 @@ class Author:
     def step(self, depth, *, kind="step"):
         step = Step(f"{kind}{next(self.numbers)}", self.pick("", "x", "y"))
         step.overwrites = self.one_in(12)
+        step.declines = self.on_side and kind == "step" and self.one_in(3)
         if self.one_in(5, "reads"):
             step.reads_x = True
             return step
@@ -89,8 +92,11 @@ class Author:
 
     def branch(self, depth):
         on = self.pick("success", "success", "always", "error")
+        outer, self.on_side = self.on_side, True
+        body = self.body(depth, end="step")
+        self.on_side = outer
         return Branch(
-            self.body(depth, end="step"),
+            body,
             wait=self.in_subgraph or self.one_in(2),
             on=on,
             conditional=on == "success" and self.one_in(3),
@@ -148,9 +154,10 @@ class Author:
         return Loop(self.step(depth, kind="loop"), [body])
 
     def subgraph(self, depth):
-        outer, self.in_subgraph = self.in_subgraph, True
+        outer = self.in_subgraph, self.on_side
+        self.in_subgraph, self.on_side = True, False
         body = self.body(depth, end="step")
-        self.in_subgraph = outer
+        self.in_subgraph, self.on_side = outer
         return Subgraph(f"sub{next(self.numbers)}", [body])
 
     def avoid_doubt(self, block):

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+import anyio
+from anyio.lowlevel import RunVar
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,21 +25,29 @@ INPUT = {"log": ["input"], "x": "input"}
 
 
 class Limit:
-    """A node's `limit` that lets everyone in, and counts who has not left."""
+    """A node's `limit` that counts who has not left. With no `seats` it lets everyone in."""
 
-    held = 0
+    def __init__(self, seats):
+        self.seats = seats
+        self.held = 0
+        self.semaphore = RunVar("semaphore", None)  # Each run has an event loop of its own.
 
     async def __aenter__(self):
+        if self.seats:
+            self.semaphore.set(self.semaphore.get() or anyio.Semaphore(self.seats))
+            await self.semaphore.get().acquire()
         self.held += 1
 
     async def __aexit__(self, *error):
         self.held -= 1
+        if self.seats:
+            self.semaphore.get().release()
 
 
 @examples(500)
 @given(programs(), timings())
 def test_a_program_does_what_the_model_says(program, timings):
-    graph = build(program, limit=(limit := Limit()))
+    graph = build(program, limit=(limit := Limit(program.seats)))
     graph.compile()
     runs = [execute(graph, INPUT, timing) for timing in timings]
     assert limit.held == 0
@@ -60,7 +70,7 @@ def test_a_program_does_what_the_model_says(program, timings):
 @examples(80)
 @given(programs(), timings(), st.integers(0, 100))
 def test_cancelling_stops_everything_at_once(program, timings, percent):
-    graph = build(program, limit=(limit := Limit()))
+    graph = build(program, limit=(limit := Limit(program.seats)))
     for timing in timings[:3]:
         whole = execute(graph, INPUT, timing)
         moment = whole.end * percent // 100
@@ -115,6 +125,9 @@ def check_calls(run, model):
 
 def check_limits(run, model):
     """No fork has nodes running in more than `max_parallel` arms, and its arms start in order."""
+    if seats := model.program.seats:
+        for call in run.calls:
+            assert sum(other.start <= call.start < other.end for other in run.calls) <= seats
     calls = facts(model, "call")
     # A repeated choice makes calls that cannot be told apart, and so cannot be given to an arm.
     counts = Counter(fact.key for fact in calls)
@@ -129,7 +142,8 @@ def check_limits(run, model):
             starts.setdefault(index, call.start)
             busy = {index for index, other in members if other.start <= call.start < other.end}
             assert len(busy) <= limit, call.key
-        assert [starts[index] for index in sorted(starts)] == sorted(starts.values())
+        if not seats:  # Arms that start together queue for a seat in any order.
+            assert [starts[index] for index in sorted(starts)] == sorted(starts.values())
 
 
 def check_result(result, model):

@@ -130,7 +130,7 @@ class Wiring:
             options["timeout"] = TIMEOUT
         if step.retries:
             options["retry"] = Retry(attempts=ATTEMPTS, delay=BACKOFF, factor=2, jitter=False)
-        if step.trouble:
+        if step.trouble or self.program.seats:
             options["limit"] = self.limit
         if step.falls_back:
             options["fallback"] = fallback
