@@ -24,6 +24,9 @@ from .journal import Journal
 from .replay import Replay
 from .run import Run
 
+_FORMAT = "runs on a graphai that reads journal format 2, so upgrade graphai"
+"""A fact of the wiring, as that is all that 0.1.0 checks of a run: "The graph no longer ..."."""
+
 
 class Durable:
     """One stay of a run in this process, from taking hold of it to letting go."""
@@ -36,6 +39,7 @@ class Durable:
             )
         self.run, self.plan, self.store = run, plan, store
         self.known = known_of(plan)
+        self.wiring = _marked(self.known.wiring)
         self.settled = False  # Whether the store already has the run as finished.
 
     async def begin(
@@ -55,7 +59,7 @@ class Durable:
             "state": encoder.fields("The state", state),
             "defaulted": defaulted,
             "carry": [carry] if isinstance(carry, str) else list(carry),
-            "wiring": self.known.wiring,
+            "wiring": self.wiring,
         }
         first = Record(0, "start", "", "", time(), time(), dumps(start))
         input = isolate(input)  # As it is stored, whatever the caller does to it meanwhile.
@@ -93,7 +97,7 @@ class Durable:
         described, overrides = self._sort(hold.records, start["wiring"])
         ran = {record.node for record in journal.calls.values()}
         ran.update(name for record in journal.calls.values() for name in _around(record, described))
-        if changes := wiring.differences(described, self.known.wiring, ran):
+        if changes := wiring.differences(_marked(described), self.wiring, ran):
             raise StoreError(
                 f"The graph's wiring no longer fits run {self.run.id!r}. {' '.join(changes)} "
                 "Resume it on the wiring that it began with."
@@ -102,8 +106,8 @@ class Durable:
         input, first_state = decoder.fields(start["input"]), decoder.fields(start["state"])
         input = self._first_values(input, start)
         records = self._answers(answers or {})
-        if described != self.known.wiring:
-            records.append(journal.record("wiring", "", "", dumps(self.known.wiring)))
+        if rewired := _marked(described) != self.wiring:
+            records.append(journal.record("wiring", "", "", dumps(self.wiring)))
         if retry_failed:
             records += self._drop_failures()
         if values:
@@ -115,6 +119,8 @@ class Durable:
         if records or hold.status != "finished":
             await journal.commit(records, status="running")
             self.settled = False
+        if not rewired and described != self.wiring:  # Only reading a run leaves it as it is.
+            journal.unmarked = dumps(self.wiring)
         state.clear()
         state.update(first_state)
         journal.replaying = Replay([*journal.calls.values(), *overrides], self.known.racing)
@@ -209,6 +215,10 @@ class Durable:
         records.append(journal.record(status, "", flow.scheduler.failed_at, dumps(body)))
         with anyio.CancelScope(shield=True):
             await journal.commit(records, status=status, memory=remembered)
+
+
+def _marked(described: wiring.Description) -> wiring.Description:
+    return described if _FORMAT in described[""] else described | {"": [*described[""], _FORMAT]}
 
 
 def _around(record: Record, described: wiring.Description) -> list[str]:

@@ -30,7 +30,8 @@ Work = Callable[[], Awaitable[Any]]
 class Entry:
     step = 0
     turn: Turn | None = None
-    scratch: "Scratch | None" = None  # If it takes `state`.
+    scratch: "Scratch | None" = None  # If it takes `state`, or an object that is in it.
+    takes_state = False
     written: Awaitable[None]
 
     def __init__(
@@ -64,12 +65,14 @@ class Entry:
         self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
-        if "state" in step.node.signature.injected:
-            work = self.following(work, threaded=not step.node.is_async)
+        takes_state, scratch = "state" in step.node.signature.injected, self.flow.scratch
+        if takes_state or (scratch is not None and scratch.shares(arguments)):
+            work = self.following(work, not step.node.is_async, takes_state)
         watched: Work = work
         return watched
 
-    def following(self, work: Work, threaded: bool = False) -> Work:
+    def following(self, work: Work, threaded: bool = False, takes_state: bool = True) -> Work:
+        self.takes_state = takes_state
         scratch = self.scratch = self.flow.scratch
         return work if scratch is None else lambda: _awaited(scratch.follow(self, work(), threaded))
 
@@ -112,6 +115,9 @@ class Entry:
             body["took"] = list(arguments)
         body |= outcome
         if changed:
+            for scratch in self.journal.scratches_around(self.flow):
+                if mirror := scratch.mirror(self.node, changed):
+                    body.setdefault("mirrors", {})[scratch.owner] = mirror
             watch.recorded(changed)
         self._encoded.append((body, encoder))
 
@@ -122,7 +128,7 @@ class Entry:
                 body["lends"] = lends
 
     def _encoder(self, arguments: Arguments) -> Encoder:
-        journal, scratch = self.journal, self.scratch
+        journal, scratch = self.journal, self.scratch if self.takes_state else None
         before = journal.watch.before(arguments)
         # It may point into the state only if a replay will find there what it found.
         if scratch and journal.known.ordered and (self in scratch.changing or not scratch.changing):

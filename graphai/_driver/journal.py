@@ -9,8 +9,10 @@ from collections.abc import Awaitable, Collection
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
+from itertools import accumulate
 from time import time
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from .._journal import outcomes
 from .._journal.decoder import Decoder
@@ -43,6 +45,7 @@ class Journal:
         self.users = 1  # The run, and each of its branches in a `background()` block.
         self.broken: StoreError | None = None
         self.replaying: Replay | None = None
+        self.unmarked: str | None = None  # The wiring that a run in an older format has yet to get.
         self.calls: dict[str, Record] = {}
         self.named: dict[tuple[str, str], Record] = {}  # Questions, answers and `once` results.
         self.states: dict[str, list[Record]] = {}
@@ -51,6 +54,7 @@ class Journal:
         self._step = hold.records[-1].step if hold.records else 0
         self._blamed: dict[int, tuple[Exception, int]] = {}
         self._last: Turn | None = None
+        self._scratches: WeakValueDictionary[str, Scratch] = WeakValueDictionary()  # By owner.
         self._restoring: list[Scratch] = []
         self._dropped: dict[str, int] = {}  # The steps of the failures that `retry_failed` took.
         self._retried = 0  # The last of those whose call the replay has come to,
@@ -58,6 +62,9 @@ class Journal:
 
     def record(self, kind: str, call_id: str, node: str, body: str, started: float = 0) -> Record:
         """The next record. It must be passed to `commit` before anything is awaited."""
+        if (wiring := self.unmarked) is not None:
+            self.unmarked = None
+            self.hold.append([self.record("wiring", "", "", wiring)])
         self._step += 1
         now = time()
         if kind == "failure":
@@ -114,8 +121,8 @@ class Journal:
         try:
             lent = {} if scratch is None else scratch.reach(saved)
             for spoiled in body.get("spoiled", ()):
-                self._redo(flow, path, spoiled, lent, keep=not body.get("copies"))
-            output = self._redo(flow, path, body, lent, keep=True)
+                self._redo(flow, path, spoiled, saved, lent, keep=not body.get("copies"))
+            output = self._redo(flow, path, body, saved, lent, keep=True)
             if scratch is not None and not later:
                 scratch.restore(until=record.step)
         except (LookupError, TypeError) as error:
@@ -129,7 +136,13 @@ class Journal:
         return output
 
     def _redo(
-        self, flow: "Flow", path: Path, attempt: dict[str, Any], lent: dict[int, Any], keep: bool
+        self,
+        flow: "Flow",
+        path: Path,
+        attempt: dict[str, Any],
+        saved: int,
+        lent: dict[int, Any],
+        keep: bool,
     ) -> Any:
         """Takes what one attempt took, changes it as that did, and gives its output."""
         own = path.values
@@ -141,11 +154,16 @@ class Journal:
                 flow.run.shown |= set().union(*arguments[key])
             else:
                 arguments[key] = values[key]
+        mirrors = [
+            self._scratches[owner].read(changes, after=saved)
+            for owner, changes in attempt.get("mirrors", {}).items()
+        ]
         decoder = Decoder(self.classes, arguments)
         output = outcomes.output_of(decoder, attempt)
         if "lends" in attempt:
             lent |= decoder.fields(attempt["lends"])
-        decoder.apply()
+        for each in *mirrors, decoder:  # Where the two are one object, the call's own parts stay.
+            each.apply()
         if keep and values is not own:
             own.adopt(values)
         return output
@@ -259,12 +277,17 @@ class Journal:
         if plan.schema is not None:
             return None
         past = [each for each in self.states.pop(flow.prefix, ()) if each.step > root.basis]
-        scratch = Scratch(self, flow.prefix, flow.state, past)
+        scratch = self._scratches[flow.prefix] = Scratch(self, flow.prefix, flow.state, past)
         if past:
             self._restoring.append(scratch)
         if not flow.depth and self.replaying is None:
             scratch.before()
         return scratch
+
+    def scratches_around(self, flow: "Flow") -> list[Scratch]:
+        """Those of the main path, and of each subgraph that `flow` is in."""
+        owners = accumulate((f"{part}/" for part in flow.prefix.split("/")[:-1]), initial="")
+        return [scratch for scratch in map(self._scratches.get, owners) if scratch is not None]
 
     def replayed(self, flow: "Flow") -> None:
         """Restores the rest of the state, but for what followed from a call that runs again."""

@@ -5,7 +5,8 @@ again after a crash. It is therefore saved only when no call in progress has cha
 with the records of all the calls that have. Until then, those records are held back.
 
 A `state` record can be read without those of its calls, which a retry may drop. It is the calls
-that say which of its objects are also theirs.
+that say which of its objects are also theirs. A replay cannot always tell that they are one, so a
+call that changes such an object records that for the state too, as a mirror.
 """
 
 import json
@@ -23,6 +24,7 @@ from .._journal import shadows
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
 from .._journal.glance import Glance
+from .._journal.watch import Arguments, Watch
 from ..errors import StoreError, listing
 from ..store import Record
 
@@ -38,11 +40,13 @@ class Scratch:
         self.journal = journal
         self.owner = owner  # The prefix of the flow whose state this is.
         self.state = state
+        # Where a replay cannot keep the order, its records and the calls' must not need each other.
+        self.watch = journal.watch if journal.known.ordered else Watch(trusting=False)
         self.past = deque(past)  # The records that a replay has yet to reach.
         self._lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
         self.held: list[Entry] = []
         self.changing: set[Entry] = set()  # The calls in progress that have changed it,
-        self._taking: set[Entry] = set()  # and all that take it.
+        self._taking: set[Entry] = set()  # and all that take it or a part of it.
         self._resting: set[Entry] = set()
         self._paused: set[Entry] = set()  # Those whose changes are to be undone.
         self._suspects: dict[Any, set[frozenset[Entry]]] = {}  # For each unsaved change to a key.
@@ -63,15 +67,33 @@ class Scratch:
             decoder.changes(json.loads(record.body))
             decoder.apply()
 
+    def read(self, mirror: list[Any], after: int) -> Decoder:
+        """Reads a mirror that follows the records before the step `after`, for `apply`."""
+        self.restore(until=after)
+        decoder = Decoder(self.journal.classes, {"state": self.state})
+        decoder.changes(mirror)
+        return decoder
+
     @cached_property
     def watched(self) -> dict[str, Any]:
         """The state as an argument. It is restored and watched from the first use of this on."""
         self.restore()
-        self.journal.watch.begin(arguments := {"state": self.state})
+        self.watch.begin(arguments := {"state": self.state})
         return arguments
 
     def before(self) -> dict[str, Any]:
-        return self.journal.watch.before(self.watched)
+        return self.watch.before(self.watched)
+
+    def shares(self, arguments: Arguments) -> bool:
+        """Whether a call with these arguments can change it without taking it."""
+        return self.journal.watch.overlap(self.state, arguments)
+
+    def mirror(self, node: str, changed: shadows.Changes) -> list[Any]:
+        """Those of a call's changes that are to its parts, as a `state` record would have them."""
+        found = self.journal.watch.within(self.state, "state", changed)
+        return found and Encoder(self.journal.classes, self.before()).changes(
+            f"Node {node!r}", found
+        )
 
     def save(self, node: str, calls: Collection["Entry"] = ()) -> list[Record]:
         """The state's record if it has changed, and those of the `calls` that changed it."""
@@ -85,8 +107,8 @@ class Scratch:
         if found := shadows.changes(encoder.before):
             body = dumps(encoder.changes(f"Node {node!r}", found))
             records.append(journal.record("state", self.owner, node, body))
-            journal.watch.recorded(found)
-            for position, call in enumerate(calls, 1):
+            self.watch.recorded(found)
+            for position, call in enumerate(calls if journal.known.ordered else (), 1):
                 call.body["saves"] = [records[0].step, len(calls) - position]
                 call.lend(encoder)
         self._suspects.clear()
@@ -137,7 +159,12 @@ class Scratch:
             self._resting.discard(call)
 
     def _blame(self, calls: Collection["Entry"]) -> None:
-        if (keys := self._glance.changed()) and (suspects := frozenset(calls) - self._resting):
+        if not (keys := self._glance.changed()):
+            return
+        now, awake = self.watch.now(), set(calls) - self._resting
+        if suspects := frozenset(
+            call for call in awake if call.takes_state or self.watch.changes(call.arguments, now)
+        ):
             self.changing |= suspects
             for key in keys:
                 self._suspects.setdefault(key, set()).add(suspects)

@@ -55,6 +55,29 @@ class Watch:
     def shared(self, arguments: Arguments) -> bool:
         return any(self._takers.get(id(value), 0) > 1 for value in arguments.values())
 
+    def overlap(self, whole: Any, arguments: Arguments) -> bool:
+        """Whether something that can change is both in `whole` and in the arguments of a call."""
+        if (outer := self._open.get(id(whole))) is None or not outer.inside:
+            return False
+        return any(
+            not isinstance(outer.find(number)[1].source, tuple)
+            for each in self.before(arguments).values()
+            if type(each) is Shadow
+            for common in (
+                outer.inside.keys() & {id(each.source)},
+                outer.inside.keys() & each.inside.keys(),
+            )
+            for number in common
+        )
+
+    def within(self, whole: Any, name: str, found: Changes) -> Changes:
+        """The changes to parts of `whole`, by their places in it."""
+        if (outer := self._open.get(id(whole))) is None:
+            return []
+        numbers = dict.fromkeys(id(each.source) for _, each in found)
+        places = (outer.find(number) for number in numbers if number in outer.inside)
+        return [((name, *steps), each) for steps, each in places]
+
     def now(self) -> int:
         self._clock += 1
         return self._clock

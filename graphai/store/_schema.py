@@ -1,4 +1,4 @@
-"""Format 1 of the tables.
+"""Format 1 of the tables. The format of the records is marked in each run.
 
 A run is held while its `holder`, an open store, is alive. Each open store keeps one lock that the
 system drops when its process dies, however many runs it holds. `fence` is a random token that

@@ -1,6 +1,6 @@
-"""The graphs and values in format-1.db, which every release must open.
+"""The graphs and values in format-1.db and format-2.db, which every release must open.
 
-`python -m tests.durable.sample PATH` makes such a file. Never replace the committed one: a new
+`python -m tests.durable.sample PATH` makes such a file. Never replace a committed one: a new
 format gets a file of its own.
 """
 
@@ -119,8 +119,30 @@ def chat_graph():
     return Graph(reducers={"messages": operator.add}).add_node(reply)
 
 
+def sharing_graph():
+    """Format 2 only. `log` is one object in the values and `state`, and `box` comes back as two."""
+
+    @node(start=True)
+    async def lend(state):
+        state["log"] = ["a", "b", "c"]
+        return {"log": state["log"], "box": Box(Colour.RED)}
+
+    @node
+    async def point(upstream, state):
+        state["box"] = upstream["output"]["box"]
+        return {"same": state["log"]}
+
+    @node(end=True)
+    async def change(log, box: Box):
+        log.insert(0, "z")
+        box.colour = None
+
+    return Graph().add_edge(lend, point).add_edge(point, change)
+
+
 async def make(path):
     async with open_store(path) as store:
+        await sharing_graph().execute({}, store=store, run_id="sharing")
         await values_graph().execute({}, store=store, run_id="finished", labels={"kind": "values"})
         for text in "one", "two":
             input = {"messages": [text], "user": "ada"}

@@ -12,7 +12,7 @@ from anyio.lowlevel import checkpoint
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphai import AllArmsFailedError, Paused, Retry, StoreError, open_store
+from graphai import AllArmsFailedError, Paused, Retry, StoreError, node, open_store
 from graphai._journal import shadows
 from graphai._journal.glance import Glance
 from tests.durable.helpers import check_every_prefix, outcome
@@ -24,6 +24,11 @@ from tests.property.harness import examples
 @dataclass
 class Queue:
     jobs: list = field(default_factory=list)
+
+
+@dataclass
+class Office:
+    queue: Queue
 
 
 def mapped(work, *, end=lambda: None, graph=None, **options):
@@ -106,6 +111,117 @@ async def test_arms_that_are_saved_together_each_keep_their_object_in_state(sqli
     await mapped(work).execute({"items": [0, 1, 2]}, store=sqlite, run_id="r")
     result = await mapped(work).resume("r", store=sqlite)
     assert {*map(id, result["out"])} == {*map(id, result.state["rows"])}
+
+
+def shared_by_a_cancelled_call(g):
+    async def slow(queue, state):
+        state["queue"] = queue
+        await anyio.sleep_forever()
+
+    g.wire("start -> slow, quick; last", slow=slow, last=lambda state: None)
+    return g.add_join(["slow", "quick"], "last", need=1)
+
+
+def shared_from_upstream(g):
+    return g.wire(
+        "start -> last",
+        start=lambda queue: {"same": queue},
+        last=lambda upstream, state: state.update(queue=upstream["output"]["same"]),
+    )
+
+
+def shared_beside_a_change(g):
+    async def busy(state):
+        state["busy"] = True
+        await anyio.sleep(0.01)
+
+    async def reader(state):
+        await checkpoint()
+        return {"queue": state["queue"]}
+
+    return g.wire(
+        "start -> busy, reader => last",
+        start=lambda state: state.update(queue=Queue([*"abc"])),
+        busy=busy,
+        reader=reader,
+    )
+
+
+def shared_beside_a_limit(g):
+    g.add_node(wire("start -> end").as_node("last", limit=anyio.Semaphore(1)))
+    g.wire("start", start=lambda state: {"queue": state.setdefault("queue", Queue([*"abc"]))})
+    return g.add_edge("start", "last")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    "share",
+    [
+        shared_by_a_cancelled_call,
+        shared_from_upstream,
+        shared_beside_a_change,
+        shared_beside_a_limit,
+    ],
+)
+async def test_state_has_a_change_made_through_the_values_however_shared(sqlite, share, nested):
+    def add(queue):
+        queue.jobs.insert(0, [len(queue.jobs)])
+
+    def edit(queue):
+        queue.jobs[0].append("edited")
+
+    g = share(Traced(types=[Queue])).wire("end", end=edit)
+    if nested:
+        g.add_node(Traced(schema=Office).wire("start -> end", end=add).as_node("add"))
+    else:
+        g.wire("add", add=add)
+    g.add_edge("last", "add").add_edge("add", "end")
+    whole = await g.execute({"queue": Queue([*"abc"])}, store=sqlite, run_id="r")
+    assert whole.state["queue"] == Queue([[3, "edited"], *"abc"])
+    assert outcome(await g.resume("r", store=sqlite)) == outcome(whole)
+
+
+@pytest.mark.parametrize("stop", ["pause", "failure"])
+async def test_an_unfinished_change_through_the_values_is_not_saved_with_state(sqlite, stop):
+    async def add(queue, ctx):
+        queue.jobs.append("job")
+        if stop == "pause":
+            await ctx.ask("?")
+        elif ctx.deps:
+            await anyio.sleep(0.05)
+            raise Boom
+
+    async def count(state):
+        await anyio.sleep(0.001)
+        state["n"] = state.get("n", 0) + 1
+
+    g = Traced(types=[Queue]).wire(
+        "start -> add, count => end",
+        start=lambda queue, state: state.update(queue=queue),
+        add=add,
+        count=count,
+    )
+    with pytest.raises((Paused, Boom)):
+        await g.execute({"queue": Queue()}, store=sqlite, run_id="r", deps=True)
+    result = await g.resume("r", store=sqlite, on_ask=bool)
+    assert (result["queue"], result.state["n"]) == (Queue(["job"]), 1)
+
+
+async def test_a_call_that_only_reads_an_object_in_state_holds_up_no_other(sqlite):
+    async def slow(queue):
+        while True:
+            await checkpoint()
+
+    def count(state):
+        state["n"] = 1
+
+    g = Traced(types=[Queue]).wire(
+        "start -> slow; end", start=lambda queue, state: state.update(queue=queue), slow=slow
+    )
+    g.add_edge("start", node(count)).add_join(["slow", "count"], "end", need=1)
+    with anyio.fail_after(30):
+        result = await g.execute({"queue": Queue()}, store=sqlite)
+    assert result.state == {"queue": Queue(), "n": 1}
 
 
 @examples(40)
