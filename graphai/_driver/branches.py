@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from .flow import Flow
 
 
-async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -> None:
-    """Starts the branches of a step that has finished or failed, and waits for those it should."""
-    run, waited = flow.run, []
+def prepare(flow: "Flow", path: Path, step: Step, error: Exception | None) -> list["_Branch"]:
+    """The branches of a step that has finished or failed, with the values as they stand."""
+    branches = []
     for position, (spec, plan) in enumerate(step.branches):
         if spec.on == ("error" if error is None else "success"):
             continue
@@ -31,8 +31,16 @@ async def start(flow: "Flow", path: Path, step: Step, error: Exception | None) -
             branch.prepare(path, plan, position, error)
         except Exception as problem:
             branch.failed(problem, spec.destination)
-            continue
-        if spec.wait:
+        else:
+            branches.append(branch)
+    return branches
+
+
+async def start(flow: "Flow", path: Path, branches: list["_Branch"]) -> None:
+    """Starts `branches`, and waits for those it should."""
+    run, waited = flow.run, []
+    for branch in branches:
+        if branch.spec.wait:
             waited.append(branch)
             if replay := run.replay:
                 replay.sources[branch.flow] = flow, path

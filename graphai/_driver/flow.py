@@ -153,7 +153,8 @@ class Flow:
         if replay := self.run.replay:
             await replay.written(path)
         if step.branches:
-            await _later("branches").start(self, path, step, None)
+            branches = _later("branches")
+            await branches.start(self, path, branches.prepare(self, path, step, None))
 
     def _questions(self) -> list[Question]:
         return [
@@ -180,17 +181,20 @@ class Flow:
             journal.causes(error) or step.node.subgraph or isinstance(error, StoreError)
         ):
             journal.blame(error, path.basis)  # Its output was recorded, and then refused.
+        if not step.branches:
+            return scheduler.fail(path, error)
+        branches = _later("branches")
+        ready = branches.prepare(self, path, step, error)  # Now, as failing drops an arm's values.
         # A join waits for the branches of a collected arm. But whatever the failure cancels goes
         # first, so that none of it can cancel these branches by failing too.
-        if step.branches and scheduler.fails_alone(path):
-            await _later("branches").start(self, path, step, error)
+        if scheduler.fails_alone(path):
+            await branches.start(self, path, ready)
             if path.running:
                 scheduler.fail(path, error)
             return
         scheduler.fail(path, error)
-        if step.branches:
-            self.dispatch(path)
-            await _later("branches").start(self, path, step, error)
+        self.dispatch(path)
+        await branches.start(self, path, ready)
 
     def dispatch(self, current: Path) -> None:
         """Carries out the scheduler's orders, from the task of `current`."""

@@ -136,6 +136,8 @@ class Reach:
         if not joins:
             return {}
         below = {each: each.bit if isinstance(each, Join) else 0 for each in self.vertices}
+        for back in (join for join in self.joins if join.returns):
+            below[back.out[0]] |= back.bit
         for vertex in postorder(self.vertices[:1], forward):
             below[self.dominators[vertex]] |= below[vertex]
         return {join: join.earlier & ~below[self.dominators[join]] for join in joins}

@@ -242,7 +242,7 @@ class Scheduler(Ledger):
         if nest is path.nest:
             if succeeded and (scope is None or scope.nest is not nest):
                 return self._pass(path, join)
-        elif path.fork is not None and not path.fork.roomy:
+        else:
             # A large map keeps no more of an arm than the join needs.
             path.values.close()
             if not self.plan.shows_upstream:

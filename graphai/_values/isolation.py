@@ -1,5 +1,6 @@
 """Copies of dicts, lists and sets that share every other object."""
 
+from collections.abc import Iterable
 from copy import copy
 from typing import Any, TypeVar
 
@@ -14,12 +15,15 @@ def isolate(value: T) -> T:
     """A copy that no change in place can get past, at any depth and through cycles."""
     if not isinstance(value, _NESTING):
         return value
-    copies: dict[int, Any] = {}
+    copies: dict[object, Any] = {}
     unfinished: list[Any] = []
     result: T = _shallow(value, copies, unfinished)
     for fresh in unfinished:
-        pairs = enumerate(fresh) if isinstance(fresh, list) else fresh.items()
-        for key, child in pairs if type(fresh) in CONTAINERS else list(pairs):
+        pairs: Iterable[Any] = enumerate(fresh) if isinstance(fresh, list) else fresh.items()
+        if type(fresh) not in CONTAINERS:
+            # A subclass may make its own children, whose ids must not be used again meanwhile.
+            pairs = copies[id(fresh), "children"] = list(pairs)
+        for key, child in pairs:
             if (kind := type(child)) in SCALARS:
                 continue
             if (kind is dict or kind is list) and len(child) < 16 and id(child) not in copies:
@@ -31,7 +35,7 @@ def isolate(value: T) -> T:
     return result
 
 
-def _shallow(value: Any, copies: dict[int, Any], unfinished: list[Any]) -> Any:
+def _shallow(value: Any, copies: dict[object, Any], unfinished: list[Any]) -> Any:
     kind = type(value)
     if isinstance(value, tuple):
         if not any(isinstance(child, _NESTING) for child in value):

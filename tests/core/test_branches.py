@@ -366,3 +366,15 @@ async def test_a_subgraph_can_be_a_branch():
     g = wire("start -> end").add_branch("start", inner.as_node("inner"))
     assert await g.execute({"x": 1}) == {"x": 1}
     assert (inner.args["b"], g.started["end"]) == ([{"x": 1}], [2])
+
+
+@pytest.mark.parametrize("need", [None, 1])
+async def test_a_collected_arms_error_branch_sees_that_arms_values(need):
+    def work(item):
+        if item == "bad":
+            raise Boom
+
+    g = wire("start; work; end; audit", work=work, audit=lambda item: None)
+    g.add_map("start", "work", "items", on_error="collect").add_join(["work"], "end", need=need)
+    result = await g.add_branch("work", "audit", on="error").execute({"items": ["bad", "good"]})
+    assert (g.took("audit", "item"), result.branch_errors) == (["bad"], [])

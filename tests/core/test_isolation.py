@@ -1,7 +1,9 @@
+import weakref
+
 import anyio
 import pytest
 
-from graphai import Send
+from graphai import Send, node
 from tests.helpers import Traced, choose, step, take_all, wire
 
 
@@ -148,3 +150,35 @@ async def test_a_list_inside_a_tuple_is_copied():
     pair = ("name", [])
     await wire("start -> end", start=lambda pair: pair[1].append(1)).execute({"pair": pair})
     assert pair == ("name", [])
+
+
+async def test_a_dict_that_makes_its_own_children_is_copied_whole():
+    class Wrapping(dict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, wrapped(value))
+
+    def wrapped(value):
+        if type(value) is dict:
+            return Wrapping({key: wrapped(each) for key, each in value.items()})
+        return list(map(wrapped, value)) if type(value) is list else value
+
+    rows = wrapped([{"a": {"b": {"c": [n], "d": [-n]}}, "e": [[n], {"f": n}]} for n in range(50)])
+    g = wire("start -> end", end=lambda rows: {"seen": rows})
+    assert (await g.execute({"rows": rows}))["seen"] == rows
+
+
+@pytest.mark.parametrize("max_parallel", [1, None])
+async def test_an_item_that_has_finished_keeps_no_copy(max_parallel):
+    class Notes(list):
+        pass
+
+    copies, alive = {}, []
+
+    async def work(item, notes):
+        copies[item] = weakref.ref(notes)
+        await anyio.sleep(item)
+        alive.append(copies[1]() is not None)
+
+    g = wire("start; end").add_map("start", node(work), "items", max_parallel=max_parallel)
+    await g.add_join(["work"], "end").execute({"items": [1, 2], "notes": Notes()})
+    assert alive == [True, False]

@@ -270,3 +270,15 @@ async def test_arms_is_empty_away_from_a_join():
     g = wire("start -> a, b => c -> end", start=lambda arms: None, end=lambda arms: None)
     await g.execute({})
     assert g.took("start", "arms") + g.took("end", "arms") == [[], []]
+
+
+async def test_an_agent_in_an_outer_loop_does_not_wait_for_an_arm_that_left_it():
+    g = wire(
+        "start -> plan -> other, agent; agent -> tool, report; tool -> agent;"
+        "other, report => review -> plan, end",
+        agent=choose(["tool", "report"], "report"),
+        report=step(5),
+        review=choose("end"),
+    )
+    await g.execute({})
+    assert (g.started["agent"], now()) == ([0, 0], 5)
