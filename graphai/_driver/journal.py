@@ -12,7 +12,6 @@ from functools import partial
 from itertools import accumulate
 from time import time
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
 from .._journal import outcomes
 from .._journal.decoder import Decoder
@@ -54,7 +53,9 @@ class Journal:
         self._step = hold.records[-1].step if hold.records else 0
         self._blamed: dict[int, tuple[Exception, int]] = {}
         self._last: Turn | None = None
-        self._scratches: WeakValueDictionary[str, Scratch] = WeakValueDictionary()  # By owner.
+        self._scratches: dict[str, Scratch] = {}  # By owner.
+        self._passing: list[Flow] = []  # The subgraphs whose state ends with them,
+        self._sweep_at = 0  # and how many make it worth looking for those that have ended.
         self._restoring: list[Scratch] = []
         self._dropped: dict[str, int] = {}  # The steps of the failures that `retry_failed` took.
         self._retried = 0  # The last of those whose call the replay has come to,
@@ -157,6 +158,7 @@ class Journal:
         mirrors = [
             self._scratches[owner].read(changes, after=saved)
             for owner, changes in attempt.get("mirrors", {}).items()
+            if owner in self._scratches
         ]
         decoder = Decoder(self.classes, arguments)
         output = outcomes.output_of(decoder, attempt)
@@ -282,7 +284,22 @@ class Journal:
             self._restoring.append(scratch)
         if not flow.depth and self.replaying is None:
             scratch.before()
+        if len(self._passing) > self._sweep_at:
+            self._sweep()
+        if flow.depth and not plan.detaches:
+            self._passing.append(flow)
         return scratch
+
+    def _sweep(self) -> None:
+        """Stops watching the states of ended subgraphs, as a change to a common part visits all."""
+        flows, self._passing = self._passing, []
+        for flow in flows:
+            assert flow.scratch is not None
+            if flow.scheduler.done and flow.scratch.close():
+                self._scratches.pop(flow.prefix, None)
+            else:
+                self._passing.append(flow)
+        self._sweep_at = 2 * len(self._passing)
 
     def scratches_around(self, flow: "Flow") -> list[Scratch]:
         """Those of the main path, and of each subgraph that `flow` is in."""

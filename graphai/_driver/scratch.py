@@ -84,6 +84,12 @@ class Scratch:
     def before(self) -> dict[str, Any]:
         return self.watch.before(self.watched)
 
+    def close(self) -> bool:
+        """Stops watching it, unless a call still has it. Returns whether it did."""
+        if idle := not (self._taking or self.held):
+            self.watch.end({"state": self.state})
+        return idle
+
     def shares(self, arguments: Arguments) -> bool:
         """Whether a call with these arguments can change it without taking it."""
         return self.journal.watch.overlap(self.state, arguments)

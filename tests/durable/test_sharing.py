@@ -504,6 +504,20 @@ async def test_arms_that_end_together_share_one_look_at_a_shared_value(sqlite, m
     assert 0 < len(looks) < 10
 
 
+async def test_a_change_does_not_visit_the_states_of_ended_subgraphs(sqlite, monkeypatch):
+    visits, patched = [], shadows.patched
+    monkeypatch.setattr(shadows, "patched", lambda *args: visits.append(args) or patched(*args))
+
+    def work(item, queue, state):
+        state["queue"] = queue
+        queue.jobs.append(item)
+
+    g = mapped(wire("start -> end", start=work, end=work).as_node("work"), max_parallel=1)
+    whole = await g.execute({"items": [*range(100)], "queue": Queue()}, store=sqlite, run_id="r")
+    assert 0 < len(visits) < 100 * 50
+    assert await g.resume("r", store=sqlite) == whole
+
+
 @examples(200)
 @given(st.integers(0, 2**32))
 def test_a_glance_names_each_key_that_is_no_longer_equal(seed):
