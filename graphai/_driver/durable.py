@@ -106,8 +106,6 @@ class Durable:
         input, first_state = decoder.fields(start["input"]), decoder.fields(start["state"])
         input = self._first_values(input, start)
         records = self._answers(answers or {})
-        if rewired := _marked(described) != self.wiring:
-            records.append(journal.record("wiring", "", "", dumps(self.wiring)))
         if retry_failed:
             records += self._drop_failures()
         if values:
@@ -119,8 +117,8 @@ class Durable:
         if records or hold.status != "finished":
             await journal.commit(records, status="running")
             self.settled = False
-        if not rewired and described != self.wiring:  # Only reading a run leaves it as it is.
-            journal.unmarked = dumps(self.wiring)
+        if described != self.wiring:  # Only reading a run leaves it as it is.
+            journal.rewiring = dumps(self.wiring)
         state.clear()
         state.update(first_state)
         journal.replaying = Replay([*journal.calls.values(), *overrides], self.known.racing)

@@ -44,7 +44,7 @@ class Journal:
         self.users = 1  # The run, and each of its branches in a `background()` block.
         self.broken: StoreError | None = None
         self.replaying: Replay | None = None
-        self.unmarked: str | None = None  # The wiring that a run in an older format has yet to get.
+        self.rewiring: str | None = None  # A changed wiring, to go before the next record.
         self.calls: dict[str, Record] = {}
         self.named: dict[tuple[str, str], Record] = {}  # Questions, answers and `once` results.
         self.states: dict[str, list[Record]] = {}
@@ -63,8 +63,8 @@ class Journal:
 
     def record(self, kind: str, call_id: str, node: str, body: str, started: float = 0) -> Record:
         """The next record. It must be passed to `commit` before anything is awaited."""
-        if (wiring := self.unmarked) is not None:
-            self.unmarked = None
+        if (wiring := self.rewiring) is not None:
+            self.rewiring = None
             self.hold.append([self.record("wiring", "", "", wiring)])
         self._step += 1
         now = time()

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from graphai import Paused, StoreError
-from tests.helpers import Boom, Traced, raises
+from tests.helpers import Boom, Traced, raises, route, wire
 
 
 async def reply(messages, ctx, approved=False):
@@ -100,3 +100,11 @@ async def test_a_turn_stores_only_what_is_new(tmp_path):
             result = await chat().execute({"messages": ["x" * 5000]}, store=store, conversation="c")
     assert len(result["messages"]) == 80
     assert (tmp_path / "runs.db").stat().st_size < 4 * 40 * 5000
+
+
+async def test_an_earlier_turn_gives_its_result_on_a_graph_that_has_grown(sqlite):
+    g = wire("start -> end", start=route(lambda: {"choice": "end", "said": "hi"}))
+    for run_id in "one", "two":
+        await g.execute({}, store=sqlite, run_id=run_id, conversation="c")
+    grown = wire("start -> end, more; more -> end", start=route(lambda: "more"))
+    assert await grown.resume("one", store=sqlite) == {"said": "hi"}
