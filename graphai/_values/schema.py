@@ -41,8 +41,7 @@ class Schema:
         if self.is_model:
             for name, info in cls.model_fields.items():
                 self._declare(name, Annotated[(info.annotation, None, *info.metadata)])
-                if not info.is_required():
-                    self.defaults[name] = partial(info.get_default, call_default_factory=True)
+                self._note_default(name, info)
             return
         try:
             hints = get_type_hints(cls, include_extras=True)
@@ -60,7 +59,13 @@ class Schema:
             if each.default_factory is not dataclasses.MISSING:
                 self.defaults[each.name] = each.default_factory
             elif each.default is not dataclasses.MISSING:
-                self.defaults[each.name] = partial(getattr, each, "default")
+                self._note_default(each.name, each.default)
+
+    def _note_default(self, name: str, default: Any) -> None:
+        if not hasattr(default, "is_required"):
+            self.defaults[name] = lambda: default
+        elif not default.is_required():  # A pydantic `Field`, which its dataclasses take too.
+            self.defaults[name] = partial(default.get_default, call_default_factory=True)
 
     def _declare(self, name: str, hint: Any) -> None:
         while get_origin(hint) in (Annotated, Required, NotRequired):

@@ -115,7 +115,9 @@ class History:
             case "answer" if asked := self.questions.get(record.call_id):
                 asked.answered, asked.answer = True, readable(body)
             case "wiring":
-                self._wiring, self.rewired = body, True
+                # The graph's own facts, such as the journal's format, are not drawn.
+                self.rewired |= body | {"": []} != self._wiring | {"": []}
+                self._wiring = body
             case "values":
                 self._replaced.update(fields(body))
             case "failed":

@@ -204,3 +204,16 @@ def test_the_page_lists_the_nodes_that_graphviz_does_not_lay_out_in_time(tmp_pat
     html = page(history(("0:a", 0, 1), wiring={"a": []}))
     assert '"noPicture":"Graphviz could not lay out the graph' in html
     assert '"nodes":[{"name":"a"' in html
+
+
+def test_a_run_is_rewired_only_if_its_nodes_are():
+    def rewired(wiring):
+        now, start = datetime.now(UTC), {"input": [], "wiring": {"": [], "a": ["is an end"]}}
+        records = [
+            Record(step, kind, "", "", 0, 0, json.dumps(body))
+            for step, (kind, body) in enumerate([("start", start), ("wiring", wiring)])
+        ]
+        return History(RunInfo("r", "finished", None, {}, now, now), records).rewired
+
+    assert not rewired({"": ["reduces 'x'"], "a": ["is an end"]})
+    assert rewired({"": [], "a": ["has way 1 to 'b'"], "b": ["is an end"]})

@@ -3,6 +3,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, NotRequired, TypedDict
 
 import anyio
+import pydantic
 import pytest
 from pydantic import BaseModel
 
@@ -209,3 +210,15 @@ async def test_a_state_with_a_field_in_conflict_picks_no_winner():
 def test_a_schema_must_be_a_supported_class():
     with raises("dataclass", "TypedDict", "pydantic"):
         Graph(schema=int)
+
+
+async def test_a_pydantic_dataclass_takes_its_defaults_from_its_fields():
+    @pydantic.dataclasses.dataclass
+    class Order:
+        total: int = pydantic.Field(gt=0)
+        notes: list[str] = pydantic.Field(default_factory=list)
+
+    g = Traced(schema=Order).wire("start -> end", end=lambda notes: None)
+    assert await g.execute({"total": 1}) == {"total": 1, "notes": []}
+    with raises("total"):
+        await Traced(schema=Order).wire("start -> end", end=lambda total: None).execute({})
