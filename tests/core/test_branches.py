@@ -370,9 +370,10 @@ async def test_a_subgraph_can_be_a_branch():
 
 @pytest.mark.parametrize("need", [None, 1])
 async def test_a_collected_arms_error_branch_sees_that_arms_values(need):
-    def work(item):
+    async def work(item):
         if item == "bad":
             raise Boom
+        await anyio.sleep(1)
 
     g = wire("start; work; end; audit", work=work, audit=lambda item: None)
     g.add_map("start", "work", "items", on_error="collect").add_join(["work"], "end", need=need)
