@@ -225,7 +225,7 @@ def store_and_resume(size):
 
 async def best(run):
     times = []
-    while len(times) < 3 or (sum(times) < 0.5 and len(times) < 30):
+    while sum(times) < 0.1:
         began = time.perf_counter()
         await run()
         times.append(time.perf_counter() - began)
@@ -237,8 +237,10 @@ def main(names):
     print("|---|---|---:|---:|---:|")
     for name in names or TRIALS:
         build, size, unit = TRIALS[name]
-        usual, trio = (anyio.run(best, build(size), backend=each) for each in ("asyncio", "trio"))
-        large = anyio.run(best, build(10 * size))
+        runs = (build(size), "asyncio"), (build(size), "trio"), (build(10 * size), "asyncio")
+        # In turns, so that a slow spell of the machine does not pass for growth.
+        rounds = [[anyio.run(best, run, backend=each) for run, each in runs] for _ in range(8)]
+        usual, trio, large = map(min, zip(*rounds, strict=True))
         cells = f"{usual:.2f} ms | {trio:.2f} ms | {large:.1f} ms ({large / usual:.1f}x)"
         print(f"| {name.replace('_', ' ')} | {size:,} {unit} | {cells} |", flush=True)
 
