@@ -260,9 +260,7 @@ class Scheduler(Ledger):
             meeting.arrived += succeeded and not is_direct(path)
             meeting.mixed = True
             self.changed.append(scope)
-        self.count(scope, mask, 1)
-        self.count(path.scope, path.mask, -1)
-        path.scope, path.mask = scope, mask
+        self.recount(path, scope, mask)
         return self.release(path)
 
     def _pass(self, path: Path, join: Join) -> None:
