@@ -62,7 +62,7 @@ class Schema:
                 self._note_default(each.name, each.default)
 
     def _note_default(self, name: str, default: Any) -> None:
-        if not hasattr(default, "is_required"):
+        if not any(each.__module__ == "pydantic.fields" for each in type(default).__mro__):
             self.defaults[name] = lambda: default
         elif not default.is_required():  # A pydantic `Field`, which its dataclasses take too.
             self.defaults[name] = partial(default.get_default, call_default_factory=True)

@@ -222,3 +222,15 @@ async def test_a_pydantic_dataclass_takes_its_defaults_from_its_fields():
     assert await g.execute({"total": 1}) == {"total": 1, "notes": []}
     with raises("total"):
         await Traced(schema=Order).wire("start -> end", end=lambda total: None).execute({})
+
+
+async def test_a_default_that_only_resembles_a_pydantic_field_is_a_value():
+    @dataclass(frozen=True)
+    class Policy:
+        is_required: bool = True
+
+    @dataclass
+    class Form:
+        policy: Policy = field(default=Policy())
+
+    assert await Traced(schema=Form).wire("start -> end").execute({}) == {"policy": Policy()}
