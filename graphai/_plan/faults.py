@@ -1,6 +1,7 @@
 """Wiring faults, worded once for `compile` and for the run that meets them."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from .._wiring import Wiring
 from ..errors import listing
@@ -75,13 +76,14 @@ def fatal(main: Plan) -> Iterator[str]:
                 f"The join into {join.name!r} has fork={join.fork!r}, which opens no dynamic fork "
                 "on the way there. Name a map's source or a router."
             )
-    yield from _joins_in_vain(main)
+    if _joins_in_vain(main, blamed=main.reach.end):
+        yield from _joins_in_vain(main)
+    # Two arms can arrive through one source only after a dynamic fork, or meeting without a join.
+    merges = (v for v in main.vertices if len(v.into) > 1 and not isinstance(v, Join))
+    forks = (v for v in main.vertices if v.is_router or isinstance(v, Map))
+    repeated = set(reachable([*merges, *forks], forward)) if main.reach.needy else set()
     for join in main.reach.needy:
-        before = list(reachable(join.into, backward))
-        fixed = not any(v.is_router or isinstance(v, Map) for v in before)
-        # Two arms can arrive through one source only if they meet without a join.
-        fixed = fixed and all(len(v.into) < 2 or isinstance(v, Join) for v in before)
-        if fixed and (join.need or 0) > len(join.into):
+        if repeated.isdisjoint(join.into) and (join.need or 0) > len(join.into):
             yield too_few(join, len(join.into))
 
 
@@ -98,15 +100,18 @@ def _unchoosable(router: Step) -> Iterator[str]:
 
 
 def _can_close(plan: Plan, vertex: Map) -> bool:
-    if plan.nest.closers(vertex, Kind.ITEM):
-        return True
     # A join with fork= also gathers the forks inside the one it names.
     outer = (v for v in reachable(vertex.into, backward) if v.claimed)
-    return any(plan.nest.arm(v, v.out[0], Kind.ITEM).closers(vertex, Kind.ITEM) for v in outer)
+    nests = chain([plan.nest], (plan.nest.arm(v, v.out[0], Kind.ITEM) for v in outer))
+    return any(nest.arm(vertex, vertex.out[0], Kind.ITEM).is_gathered() for nest in nests)
 
 
-def _joins_in_vain(plan: Plan) -> Iterator[str]:
-    """Follows the paths that every run takes, which is as far as the first choice."""
+def _joins_in_vain(plan: Plan, blamed: Join | None = None) -> list[str]:
+    """Follows the paths that every run takes, which is as far as the first choice.
+
+    Each is followed once for each join that may have closed a map on it, or with `blamed` standing
+    for all of those, just once.
+    """
     Place = tuple[Vertex, Nest, Join | None]
     found: dict[str, None] = {}
 
@@ -118,22 +123,23 @@ def _joins_in_vain(plan: Plan) -> Iterator[str]:
             if closer is not None and closer is not vertex and nest.in_vain(vertex):
                 found[nothing_to_gather(vertex, closer)] = None
             if nest.after[vertex] is not nest:
-                nest, closer = nest.after[vertex], vertex
+                nest, closer = nest.after[vertex], blamed or vertex
         return [(way, inner, closer) for way, inner in nest.onward(vertex, 0)]
 
     if any(isinstance(vertex, Map) for vertex in plan.vertices):
         start: Place = plan.entry, plan.nest, None
         for _ in reachable([start], onward):
             pass
-    yield from found
+    return list(found)
 
 
 def _doubled(step: Step) -> Iterator[str]:
     """A plain edge to where a map or `select=` leads is more likely a slip than a wish."""
+    ways = set(step.out)
     for way in step.out:
         if isinstance(way, Map) or (isinstance(way, Step) and way.selects):
             for target in way.out:
-                if target in step.out:
+                if target in ways:
                     yield (
                         f"Node {step.name!r} reaches {target.name!r} by a plain edge as well as by "
                         "a map or select=, so it would run an extra time. Remove the edge."

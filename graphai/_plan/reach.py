@@ -1,25 +1,28 @@
 """Which joins a path can still arrive at, as a bitmask for each vertex.
 
 A route through a later join does not count, because whatever takes that route waits there for the
-earlier one. Join K is later than J if J leads to K without going round a loop that holds both. To
-find that, each loop is opened by cutting the edges that go round it, and what remains is searched
-for loops again.
+earlier one. `loops.py` says which join is later.
 
-K may be inside an arm that J is outside of, and then it does not wait for J. That takes a J that is
-not between K and the last vertex that all routes to K share. A route to J through such a K sets a
-second, *far* bit, which makes J wait until the path is at K and its scope is known.
+A later join K may be inside an arm that J is outside of, and then it does not wait for J. That
+takes a J that is not between K and the last vertex that all routes to K share. A route to J through
+such a K sets a second, *far* bit, which makes J wait until the path is at K and its scope is known.
+
+An arm that comes back to the router that forked it waits at the *way back*, a join that is later
+than the joins in the router's loop that only the router leads to. So such an arm has other masks.
+They are not solved anew for each router, but cut down from those of the whole plan.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property, partial
+from typing import cast
 
-from .topology import backward, components, dominators, forward, postorder, reachable
+from .loops import Loop, Loops, back_bit, own_bit, union
+from .memo import Memo
+from .topology import Having, Masks, Upstream, components, dominators, reachable
 from .vertices import Join, Step, Vertex
 
 MOVING = 1
 """Set for a path that is not waiting at a join."""
-
-Edges = dict[Vertex, list[Vertex]]
 
 
 class Reach:
@@ -28,178 +31,199 @@ class Reach:
         self.joins: list[Join] = []
         self.looping: set[Vertex] = set()  # On a cycle.
         self.routed: set[Vertex] = set()  # On a cycle with a router.
-        self.loops: dict[Vertex, frozenset[Vertex]] = {}  # Each router's innermost.
-        self._ways_back: dict[Vertex, int] = {}
-        self._tables: dict[int, list[int]] = {}
-        self._bits = MOVING
+        self._owners: list[Join | None] = [None]  # Of each bit.
         self.end = self._numbered(Join("the end"))
-        for vertex in vertices:
-            if isinstance(vertex, Join):
-                self._numbered(vertex)
-        self.needy = [join for join in self.joins if join.need]
-        self._widening = {join: self._study_need(join) for join in self.needy}
-        self._order_joins()
-        explicit = [join for join in self.joins[1:] if not join.returns]
+        explicit = [self._numbered(vertex) for vertex in vertices if isinstance(vertex, Join)]
+        self.needy = [join for join in explicit if join.need]
+        for join in self.needy:
+            join.widens = self._bit(None)
         self.may_be_in_vain = len(explicit) > 1 and any(join.single for join in explicit)
-        self._note_shared_joins()
-        self.end.earlier = ~self.end.bit
-        self._far = self._bits.bit_length()  # The shift from a join's bit to its far bit.
+        parts = components({vertex: vertex.out for vertex in vertices})
+        for part in parts:
+            if len(part) > 1 or part[0] in part[0].out:
+                self._note_loop(part)
+        self._far = len(self._owners)  # The shift from a join's bit to its far bit.
         for join in self.joins:
-            join.awaits = join.bit if join.need else join.bit | join.bit << self._far
+            join.awaits = join.bit if join.need else self._both(join.bit)
+        self._all = union(join.bit for join in self.joins)
+        self._backs = union(join.bit for join in self.joins if join.returns)
+        self.end.earlier = ~self.end.bit
+        self.loops = Loops(parts, self._among)
+        self._order_ways_back()
+        self._masks = self._solve(self._all, ())
+        self._study_needs()
+        self._rounds = Memo(self._round)
+        self._returns = Memo(self._return)
+        self._tables = Memo(self._table)
 
     @cached_property
     def dominators(self) -> dict[Vertex, Vertex]:
         return dominators(self.vertices[0])
 
+    @cached_property
+    def upstream(self) -> Upstream:
+        return Upstream(self.vertices[0])
+
     def table(self, returning: int) -> list[int]:
         """Masks by vertex id, for paths that must wait at the ways back in `returning`."""
-        if returning not in self._tables:
-            self._tables[returning] = self._solve(returning)
         return self._tables[returning]
 
     def first(self, mask: int) -> Iterator[Join]:
         """The joins in `mask` that are later than no other in it."""
-        joins = [join for join in self.joins if join.bit & mask]
-        mask = sum(join.bit for join in joins)
-        return (join for join in joins if not join.earlier & mask)
+        mask &= self._all
+        return (join for join in self._among(mask) if not join.earlier & mask)
 
     def ways_back(self, vertex: Vertex) -> int:
         """The bits of the ways back to those routers whose loop holds `vertex`."""
-        if vertex not in self._ways_back:
-            backs = (join for join in self.joins if join.returns)
-            self._ways_back[vertex] = sum(j.bit for j in backs if vertex in self.loops[j.out[0]])
-        return self._ways_back[vertex]
+        return self.loops.ways_back.get(vertex, 0)
 
-    def _bit(self) -> int:
-        self._bits <<= 1
-        return self._bits
+    def always_passes(self, router: Vertex, vertex: Vertex) -> bool:
+        """Whether it is plain that `router` cannot go round its loop without `vertex` in it."""
+        entered_once = len(self.loops.innermost[router].entries) == 1
+        return entered_once and bool(self._below[vertex] & back_bit(router)) and self._once(router)
+
+    # Numbering and ordering the joins.
+
+    def _bit(self, owner: Join | None) -> int:
+        self._owners.append(owner)
+        return 1 << len(self._owners) - 1
+
+    def _both(self, bits: int) -> int:
+        return bits | bits << self._far
+
+    def _among(self, mask: int) -> Iterator[Join]:
+        while mask:
+            mask ^= (bit := mask & -mask)
+            if join := self._owners[bit.bit_length() - 1]:
+                yield join
 
     def _numbered(self, join: Join) -> Join:
-        join.bit, join.waiting = self._bit(), len(self.vertices) + len(self.joins)
+        join.bit, join.waiting = self._bit(join), len(self.vertices) + len(self.joins)
         self.joins.append(join)
         return join
 
-    def _study_need(self, join: Join) -> list[Vertex]:
-        join.widens = self._bit()
-        ends = [vertex for vertex in self.vertices if not vertex.out]
-        join.escapes = set(reachable(ends, backward, {join}))
-        forks = [vertex for vertex in reachable(join.into, backward, {join}) if vertex.may_fork]
-        return list(reachable(forks, backward, {join}))
-
-    def _order_joins(self) -> None:
-        levels: list[Edges] = [{vertex: vertex.out for vertex in self.vertices}]
-        for edges in levels:
-            before = dict.fromkeys(edges, 0)
-            for part in components(edges):
-                earlier = own = 0
-                for vertex in part:
-                    earlier |= before[vertex]
-                    own |= vertex.bit if isinstance(vertex, Join) else 0
-                if len(part) > 1 or part[0] in edges[part[0]]:
-                    levels.append(_opened(part, edges))
-                    own |= self._note_loop(part, own)
-                for vertex in part:
-                    if isinstance(vertex, Join):
-                        vertex.earlier |= earlier
-                    for following in edges[vertex]:
-                        before[following] |= earlier | own
-
-    def _note_loop(self, loop: list[Vertex], joins: int) -> int:
-        """Gives each router in `loop` its way back, and returns the bits of those."""
+    def _note_loop(self, loop: list[Vertex]) -> None:
         self.looping.update(loop)
         routers = [vertex for vertex in loop if isinstance(vertex, Step) and vertex.is_router]
         if routers:
             self.routed.update(loop)
-        bits, members = 0, frozenset(loop)
         for router in routers:
-            if router.way_back is None:
-                router.way_back = self._numbered(Join(router.name))
-                router.way_back.out, router.way_back.returns = [router], True
-            # Inner loops come last, and the innermost is the one that arms come back by.
-            router.way_back.earlier, self.loops[router] = joins, members
-            bits |= router.way_back.bit
-        return bits
+            router.way_back = self._numbered(Join(router.name))
+            router.way_back.out, router.way_back.returns = [router], True
 
-    def _note_shared_joins(self) -> None:
+    def _order_ways_back(self) -> None:
         """A way back waits only for its router's arms, so it holds nobody back from other paths."""
-        for back in self.joins:
-            if back.returns and back.earlier:
-                loop = self.loops[back.out[0]]
-                entries = [each for each in loop if each.id == 0 or not loop.issuperset(each.into)]
-                others = reachable(entries, partial(_within, loop), back.out)
-                back.earlier &= ~sum(each.bit for each in others if isinstance(each, Join))
+        reentering = Memo[Loop, int](lambda loop: union(self._above[v] for v in loop.entries))
+        for back in self._among(self._backs):
+            router = back.out[0]
+            loop = self.loops.innermost[router]
+            if joins := loop.bits & ~self._backs:
+                back.earlier = joins & self._below[router]
+            # A route that leaves the loop and comes in again is another path's.
+            if back.earlier and len(loop.entries) > 1 and reentering[loop] & back.bit:
+                within = partial(_within, self.loops.around(router))
+                others = reachable(loop.entries, within, back.out)
+                back.earlier &= ~union(map(own_bit, others))
 
     @cached_property
-    def _unheld(self) -> dict[Vertex, int]:
-        """For each join in a router's loop, the earlier ones that it may not wait for."""
-        joins = [join for join in self.joins if join in self.routed and join.earlier]
+    def _below(self) -> Masks:
+        """The joins and ways back that all routes reach through a vertex."""
+        below = {vertex: own_bit(vertex) for vertex in self.vertices}
+        for vertex, shared in reversed(self.dominators.items()):
+            below[shared] |= below[vertex]
+        return below
+
+    @cached_property
+    def _above(self) -> Masks:
+        """The ways back to the routers that all routes pass before a vertex."""
+        above = {self.vertices[0]: 0}
+        for vertex, shared in list(self.dominators.items())[1:]:
+            above[vertex] = above[shared] | back_bit(shared)
+        return above
+
+    # The masks.
+
+    def _solve(self, bits: int, fence: Container[Vertex]) -> Masks:
+        """The routes to the joins in `bits` that take no edge into `fence`."""
+        joins = [join for join in self._among(bits) if join.out]
         if not joins:
             return {}
-        below = {each: each.bit if isinstance(each, Join) else 0 for each in self.vertices}
-        for back in (join for join in self.joins if join.returns):
-            below[back.out[0]] |= back.bit
-        for vertex in postorder(self.vertices[:1], forward):
-            below[self.dominators[vertex]] |= below[vertex]
-        return {join: join.earlier & ~below[self.dominators[join]] for join in joins}
-
-    def _solve(self, returning: int) -> list[int]:
-        masks = [MOVING | self.end.bit] * len(self.vertices)
-        order = postorder(self.vertices[:1], forward)
-        changed = len(self.joins) > 1
-        while changed:
-            changed = False
-            for vertex in order:
-                mask = masks[vertex.id]
-                for following in vertex.out:
-                    mask |= _entering(following, masks, returning)
-                if isinstance(vertex, Join):
-                    far = (mask | mask >> self._far) & self._unheld.get(vertex, 0)
-                    mask = self._without(mask, vertex.earlier) | vertex.bit | far << self._far
-                if mask != masks[vertex.id]:
-                    masks[vertex.id], changed = mask, True
-        for join, vertices in self._widening.items():
-            for vertex in vertices:
-                masks[vertex.id] |= join.widens
-        for join in self.joins:
-            ahead = masks[(join.out[0] if join.returns else join).id] if join.out else 0
-            masks.append(self._without(ahead, join.earlier | join.bit) & ~MOVING)
+        spread = partial(self.upstream.spread, fence=fence)
+        seeds: Masks = {join.out[0] if join.returns else join: join.bit for join in joins}
+        barred: Masks = {join: join.earlier for join in joins if join.into}
+        masks = spread(seeds, barred)
+        unheld = {
+            join: earlier & ~self._below[self.dominators[join]]
+            for join, earlier in barred.items()
+            if earlier and join in self.routed and join.out[0] not in fence
+        }
+        if unheld:
+            barred |= {join: barred[join] & ~passing for join, passing in unheld.items()}
+            either = spread(seeds, barred)
+            turned = {join: either.get(join.out[0], 0) & unheld[join] for join in unheld}
+            for vertex, far in spread(turned, barred).items():
+                masks[vertex] = masks.get(vertex, 0) | far << self._far
         return masks
 
-    def _without(self, mask: int, bits: int) -> int:
-        return mask & ~(bits | bits << self._far)
+    def _study_needs(self) -> None:
+        if not self.needy:
+            return
+        spread = self.upstream.spread
+        own: Masks = {join: join.widens for join in self.needy}
+        forks = {vertex: mask for vertex, mask in spread(own, {}).items() if vertex.may_fork}
+        for vertex, widens in spread(forks, own).items():
+            self._masks[vertex] = self._masks.get(vertex, 0) | widens
+        ends = (vertex for vertex in self.vertices if not vertex.out)
+        escapes = spread(dict.fromkeys(ends, union(own.values())), own)
+        for join in self.needy:
+            join.escapes = cast(set[Vertex], Having(escapes, join.widens))
+
+    def _round(self, loop: Loop) -> Masks:
+        return self._solve(loop.bits, loop.entries)
+
+    def _once(self, router: Vertex) -> bool:
+        """Whether each way round from `router` to itself goes through an entry of its loop."""
+        loop = self.loops.innermost[router]
+        ahead = (self._rounds[loop].get(way, 0) for way in router.out if way not in loop.entries)
+        return not union(ahead) & back_bit(router)
+
+    def _return(self, back: Join) -> tuple[Masks, int]:
+        """The routes to the joins before `back` that avoid its router, and the bits that need none.
+
+        Such routes are within one round of the loop, so the routers of a loop can share them. A far
+        route may go on through the router, and so counts anywhere if it does from there.
+        """
+        router = back.out[0]
+        loop = self.loops.innermost[router]
+        masks = self._rounds[loop]
+        if not self._once(router):
+            masks = self._solve(loop.bits, {router, *loop.entries})
+        return masks, ~self._both(back.earlier) | masks[router] >> self._far << self._far
+
+    def _table(self, returning: int) -> list[int]:
+        """Only the first is filled in, as an arm sees few of the vertices."""
+        backs = [back for back in self._among(returning) if back.earlier]
+        mask_at = partial(self._mask_at, ~self._both(self._backs & ~returning), backs)
+        if returning:
+            return cast(list[int], Memo(mask_at))
+        return list(map(mask_at, range(len(self.vertices) + len(self.joins))))
+
+    def _mask_at(self, wanted: int, backs: list[Join], index: int) -> int:
+        if index >= len(self.vertices):
+            join = self.joins[index - len(self.vertices)]
+            if join is self.end:
+                return 0
+            ahead = self._mask_at(wanted, backs, (join.out[0] if join.returns else join).id)
+            return ahead & ~(self._both(join.earlier | join.bit) | MOVING)
+        vertex = self.vertices[index]
+        mask = self._masks.get(vertex, 0) & wanted
+        for back in backs:
+            masks, anywhere = self._returns[back]
+            routes = masks.get(vertex, 0)
+            before_router = routes & back.bit and vertex is not back.out[0]
+            mask &= anywhere if before_router else anywhere | routes
+        return mask | (MOVING | self.end.bit)
 
 
-def _within(loop: frozenset[Vertex], vertex: Vertex) -> frozenset[Vertex]:
-    return loop.intersection(vertex.out)
-
-
-def _entering(vertex: Vertex, masks: list[int], returning: int) -> int:
-    back = vertex.way_back if isinstance(vertex, Step) else None
-    if back is not None and back.bit & returning:
-        return masks[vertex.id] & ~back.earlier | back.bit
-    return masks[vertex.id]
-
-
-def _opened(loop: list[Vertex], edges: Edges) -> Edges:
-    """`loop` without the edges that go round it.
-
-    With one way in, those are the edges to it. A router that sends a path back into one arm of a
-    fork makes several ways in, some of them joins, and its own edge is then the one to cut.
-    """
-    members = set(loop)
-    inner = [(source, to) for source in loop for to in edges[source] if to in members]
-    entries = {each for each in loop if each.id == 0 or not members.issuperset(each.into)}
-    entering = [(source, to) for source, to in inner if to in entries]
-    to_steps = [(source, to) for source, to in entering if not isinstance(to, Join)]
-    cut = set(
-        (entering if len(entries) == 1 and to_steps else [])
-        or [(source, to) for source, to in to_steps if source.is_router]
-        or to_steps
-        or [(s, to) for s, to in inner if s.is_router and not members.issuperset(s.out)]
-        or entering
-    )
-    opened: Edges = {vertex: [] for vertex in loop}
-    for source, to in inner:
-        if (source, to) not in cut:
-            opened[source].append(to)
-    return opened
+def _within(loop: Container[Vertex], vertex: Vertex) -> list[Vertex]:
+    return [way for way in vertex.out if way in loop]
