@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import TypeVar
+from dataclasses import replace
+from typing import Literal, TypeVar
 
 from .._plan.topology import components
 from ..errors import listing
@@ -10,6 +11,10 @@ from ._errors import Notes
 from ._spec import Stage, Workflow
 
 MAX_FORK_DEPTH = 8
+_FEW_TARGETS = 8
+"""Up to this many of the goal gates' retry targets get an edge from each way to the exit."""
+
+Release = Literal["0.2.0", "0.1.0"]
 
 T = TypeVar("T", bound=Hashable)
 Position = tuple[str, tuple[str, ...]]
@@ -28,9 +33,11 @@ def distances(firsts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> dict[T
     return found
 
 
-def lay_out(workflow: Workflow, notes: Notes, *, former: bool = False) -> None:
-    """For `former`, see `_former.py`."""
-    stages = workflow.stages
+def lay_out(workflow: Workflow, notes: Notes, release: Release | None = None) -> None:
+    """For `release`, see `_former.py`."""
+    stages, former = workflow.stages, release == "0.1.0"
+    if release is None and len(workflow.gate_targets) > _FEW_TARGETS:
+        workflow.detour = f"{workflow.exit}.leave"
     for fork in stages.values():
         if fork.kind == "parallel":
             edges = {e.target: e for e in reversed(fork.edges) if former or not e.for_failure}
@@ -57,6 +64,17 @@ def lay_out(workflow: Workflow, notes: Notes, *, former: bool = False) -> None:
         _note_gates(workflow, notes)
 
 
+def laid_out(workflow: Workflow, release: Release) -> Workflow:
+    """A copy of `workflow` and its children, as an earlier release had them."""
+    stages = {
+        name: replace(stage, child=stage.child and laid_out(stage.child, release))
+        for name, stage in workflow.stages.items()
+    }
+    former = replace(workflow, stages=stages, gate_retries={}, detour="")
+    lay_out(former, Notes(), release)
+    return former
+
+
 def _note_gates(workflow: Workflow, notes: Notes) -> None:
     onward = {
         name: stage.targets + stage.retry_targets + workflow.retry_targets
@@ -77,6 +95,8 @@ def _note_gates(workflow: Workflow, notes: Notes) -> None:
 
 def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | None]:
     """Every node that may follow `stage`, in an arm of `fork` or in none. None ends the arm."""
+    if stage.id == workflow.exit:
+        return [*workflow.gate_targets] if workflow.detour else []
     targets = stage.targets or [workflow.exit]
     if stage.join:
         targets = [stage.join, *(edge.target for edge in stage.edges if edge.condition)]
@@ -85,8 +105,8 @@ def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | 
         targets.append(target)
     if fork is not None:
         return list(dict.fromkeys(each if each in fork.arms else None for each in targets))
-    if workflow.exit in targets:
-        targets += filter(None, map(workflow.retry_target, workflow.gates))
+    if workflow.exit in targets and not workflow.detour:
+        targets += workflow.gate_targets
     return list(dict.fromkeys(targets))
 
 
@@ -105,9 +125,8 @@ def positions(workflow: Workflow) -> list[Position]:
             if stage.for_each and any(stages[each].for_each for each in forks):
                 raise stage.place.error(f"{name!r} is inside another for_each, which cannot nest.")
             yield from ((head, (*forks, name)) for head in stage.heads)
-        if name != workflow.exit:
-            ways = ways_on(workflow, stage, stages[forks[-1]] if forks else None)
-            yield from ((way, forks) for way in ways if way is not None)
+        ways = ways_on(workflow, stage, stages[forks[-1]] if forks else None)
+        yield from ((way, forks) for way in ways if way is not None)
 
     start: Position = workflow.start, ()
     return list(distances([start], onward))

@@ -35,6 +35,11 @@ def check_exit(scope: Scope) -> None:
         raise failure(name, scope.context[GATES][name])
 
 
+def gate_retry(workflow: Workflow, context: dict[str, Any]) -> str:
+    """Where the first unmet goal gate sends a run that is at the exit, if anywhere."""
+    return workflow.gate_retries.get(next(iter(_unmet(context)), ""), "")
+
+
 def _unmet(context: dict[str, Any]) -> list[str]:
     return [name for name, problem in (context.get(GATES) or {}).items() if problem]
 
@@ -146,10 +151,9 @@ class Conclusion:
         workflow, stage = self.workflow, self.stage
         if target != workflow.exit:
             return target
-        unmet = _unmet(self.context)
-        if unmet and (retry := workflow.gate_retries.get(unmet[0])):
-            return retry
-        if self.outcome.failed and stage.id in (*unmet, *self.context[UNHANDLED]):
+        if retry := gate_retry(workflow, self.context):
+            return workflow.detour or retry
+        if self.outcome.failed and stage.id in (*_unmet(self.context), *self.context[UNHANDLED]):
             raise self._failure()
         return target
 

@@ -128,10 +128,16 @@ class Workflow:
     """From each node to the exit."""
     gate_retries: dict[str, str] = field(default_factory=dict)
     """Where each goal gate sends a run that reaches the exit with it unmet."""
+    detour: str = ""
+    """The graph node that takes such a run there, where the gates have many retry targets."""
 
     @cached_property
     def gates(self) -> list[Stage]:
         return [stage for stage in self.stages.values() if stage.goal_gate]
+
+    @cached_property
+    def gate_targets(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.retry_target, self.gates))))
 
     @cached_property
     def _edge_fidelities(self) -> dict[str, set[str]]:
@@ -143,6 +149,10 @@ class Workflow:
     def fidelities(self, stage: Stage) -> set[str]:
         """Those that a model node may have, by whichever edge it is reached."""
         return {stage.ask.fidelity if stage.ask else "", *self._edge_fidelities[stage.id]} - {""}
+
+    def entry(self, name: str) -> str:
+        """The graph node that an edge to `name` leads to."""
+        return f"{name}.enter" if name in self.stages and self.stages[name].child else name
 
     def retry_target(self, stage: Stage) -> str | None:
         return next(iter(stage.retry_targets + self.retry_targets), None)

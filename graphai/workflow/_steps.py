@@ -15,11 +15,6 @@ from ._visit import Visit
 from ._work import attempt
 
 
-def entry_of(stage: Stage) -> str:
-    """The graph node that an edge into `stage` leads to."""
-    return f"{stage.id}.enter" if stage.child else stage.id
-
-
 class Steps:
     """Those of one stage. `chooses` is whether its last graph node is a router."""
 
@@ -41,6 +36,9 @@ class Steps:
         _routing.check_exit(scope)
         return scope.output({"outcome": "succeeded", "current_node": self.stage.id})
 
+    async def detour(self, /, **values: Any) -> str:
+        return self.workflow.entry(_routing.gate_retry(self.workflow, Scope(values).context))
+
     async def work(self, /, ctx: Context, **values: Any) -> Any:
         return await self._work(Scope(values), ctx, None)
 
@@ -59,7 +57,7 @@ class Steps:
         updates = self._enter(scope) | {"outcome": "succeeded", "current_node": stage.id}
         frame: dict[str, Any] = {"fork": stage.id, "updates": {UNHANDLED: {}}}
         if not stage.for_each:
-            heads = [entry_of(workflow.stages[name]) for name in stage.heads]
+            heads = list(map(workflow.entry, stage.heads))
             return scope.output(updates, frame) | {"choices": heads}
         frame["source"] = stage.for_each.removeprefix("context.")
         items, frame["problem"] = _forks.items_of(stage, scope, workflow.settings.dry_run)
@@ -115,4 +113,4 @@ class Steps:
             return output
         if end.target is None:
             return output | {"choice": f"{scope.fork}.join"}
-        return output | {"choice": entry_of(self.workflow.stages[end.target])}
+        return output | {"choice": self.workflow.entry(end.target)}

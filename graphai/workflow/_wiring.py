@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
@@ -13,11 +14,11 @@ from .._signature import annotation
 from ..errors import StoreError
 from ._errors import WorkflowError, WorkflowFailed
 from ._forks import all_failed
-from ._layout import positions, ways_on
+from ._layout import laid_out, positions, ways_on
 from ._needs import needs, taking
 from ._scope import FRAMES, HISTORY, ITEM, ITEMS, VISITS, as_values
 from ._spec import Stage, Workflow
-from ._steps import Steps, entry_of
+from ._steps import Steps
 from ._work import retry_of
 
 
@@ -55,13 +56,20 @@ class WorkflowGraph(Graph):
         finally:
             self._last = graph._last
 
+    def as_node(self, name: str, **options: Any) -> Node[Any]:
+        # An outer graph's run cannot be fitted, so this keeps the wiring that stored ones have.
+        former = laid_out(self.workflow, "0.2.0")
+        graph = self if former == self.workflow else WorkflowGraph(former)
+        return Graph.as_node(graph, name, **options)
+
     async def _fitted(self, run_id: str, store: object) -> Self:
         """This graph, with its listeners and all, but with the plan that the run began on."""
         from ..store import Store
-        from ._former import former_layout, nearest
+        from ._former import former_layouts, nearest
 
-        if isinstance(store, Store) and (former := former_layout(self.workflow)):
-            plans = self._planned(), WorkflowGraph(former)._planned()
+        if isinstance(store, Store):
+            formers = (WorkflowGraph(each)._planned() for each in former_layouts(self.workflow))
+            plans = chain([self._planned()], formers)
             with suppress(StoreError):  # `execute` meets it again, and closes its callback.
                 fitted = copy(self)
                 fitted._plan = nearest(plans, await store.history(run_id))
@@ -86,8 +94,10 @@ def _ways(workflow: Workflow) -> dict[str, list[str]]:
     found: dict[str, dict[str, None]] = defaultdict(dict)
     for name, forks in positions(workflow):
         fork = stages[forks[-1]] if forks else None
-        for way in ways_on(workflow, stages[name], fork) if name != workflow.exit else ():
-            found[name][f"{forks[-1]}.join" if way is None else entry_of(stages[way])] = None
+        for way in ways_on(workflow, stages[name], fork):
+            found[name][f"{forks[-1]}.join" if way is None else workflow.entry(way)] = None
+            if way == workflow.exit and workflow.detour:
+                found[name][workflow.detour] = None
     return {name: list(found[name]) for name in workflow.reached}
 
 
@@ -100,6 +110,8 @@ def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
         graph.add_node(last(lean(steps.start), name=name, start=True))
     elif name == workflow.exit:
         graph.add_node(node(lean(steps.exit), name=name, end=True))
+        if workflow.detour:
+            graph.add_node(router(lean(steps.detour), name=workflow.detour))
     elif stage.join:
         graph.add_node(
             node(steps.fork, name=name)
@@ -109,7 +121,7 @@ def _add_stage(graph: WorkflowGraph, stage: Stage, ways: list[str]) -> None:
         graph.add_node(last(lean(steps.join), name=f"{name}.join"))
     elif stage.child:
         child = _child(workflow, stage, steps, ways)
-        graph.add_edge(node(lean(steps.enter), name=entry_of(stage)), child)
+        graph.add_edge(node(lean(steps.enter), name=workflow.entry(name)), child)
         graph.add_edge(child, last(lean(steps.leave), name=f"{name}.leave"))
     else:
         stateful = stage.python is not None and "state" in stage.python.signature.parameters
@@ -130,7 +142,8 @@ def _child(workflow: Workflow, stage: Stage, steps: Steps, ways: list[str]) -> N
     stops = stage.on_failure == "exit" and not workflow.retry_target(stage)
     onward = stage.conditions or (not stops and set(ways) - {workflow.exit})
     caught = onward or stage.timeout or stage.on_failure == "succeed"
-    return WorkflowGraph(stage.child).as_node(
+    return Graph.as_node(
+        WorkflowGraph(stage.child),
         stage.id,
         timeout=stage.timeout or None,
         retry=Retry(backoff.attempts, backoff.delay, backoff.factor, on=NodeTimeoutError),
@@ -142,14 +155,15 @@ def _connect(graph: WorkflowGraph, ways: dict[str, list[str]]) -> None:
     stages = [graph.workflow.stages[name] for name in ways]
     arriving: dict[str, list[str]] = {f"{stage.id}.join": [] for stage in stages if stage.join}
     for stage in stages:
-        last = stage.id + (".join" if stage.join else ".leave" if stage.child else "")
+        leaves = stage.child or stage.id == graph.workflow.exit
+        last = stage.id + (".join" if stage.join else ".leave" if leaves else "")
         for way in ways[stage.id]:
             if way in arriving:
                 arriving[way].append(last)
             else:
                 graph.add_edge(last, way)
     for fork in filter(lambda stage: stage.join, stages):
-        for head in (entry_of(graph.workflow.stages[name]) for name in fork.heads):
+        for head in map(graph.workflow.entry, fork.heads):
             if fork.for_each:
                 graph.add_map(fork.id, head, ITEMS, ITEM, **_fork_options(graph.workflow, fork))
             else:
