@@ -1,36 +1,23 @@
 """The faults and facts that show in a workflow's whole shape: joins, arms and reach."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from .._plan.topology import components
 from ..errors import listing
 from ._errors import Notes
+from ._joins import MAX_FORK_DEPTH, distances, joins_of
 from ._spec import Stage, Workflow
 
-MAX_FORK_DEPTH = 8
 _FEW_TARGETS = 8
 """Up to this many of the goal gates' retry targets get an edge from each way to the exit."""
 
 Release = Literal["0.2.0", "0.1.0"]
 
-T = TypeVar("T", bound=Hashable)
 Position = tuple[str, tuple[str, ...]]
 """A node, and the forks that are open there."""
-
-
-def distances(firsts: Iterable[T], onward: Callable[[T], Iterable[T]]) -> dict[T, int]:
-    """All that can be reached, nearest first."""
-    found = dict.fromkeys(firsts, 0)
-    queue = list(found)
-    for each in queue:
-        for other in onward(each):
-            if other not in found:
-                found[other] = found[each] + 1
-                queue.append(other)
-    return found
 
 
 def lay_out(workflow: Workflow, notes: Notes, release: Release | None = None) -> None:
@@ -38,14 +25,20 @@ def lay_out(workflow: Workflow, notes: Notes, release: Release | None = None) ->
     stages, former = workflow.stages, release == "0.1.0"
     if release is None and len(workflow.gate_targets) > _FEW_TARGETS:
         workflow.detour = f"{workflow.exit}.leave"
-    for fork in stages.values():
-        if fork.kind == "parallel":
-            edges = {e.target: e for e in reversed(fork.edges) if former or not e.for_failure}
-            fork.heads = {name: edges[name] for name in fork.targets if name in edges}
-            _check_heads(workflow, fork, notes)
-            fork.join = _join_of(workflow, fork, former)
-            fork.arms = _arms_of(workflow, fork)
-            _check_arms(workflow, fork, notes)
+    forks = [stage for stage in stages.values() if stage.kind == "parallel"]
+    for fork in forks:
+        edges = {e.target: e for e in reversed(fork.edges) if former or not e.for_failure}
+        fork.heads = {name: edges[name] for name in fork.targets if name in edges}
+    for fork, join in zip(forks, joins_of(workflow, forks, former), strict=True):
+        _check_heads(workflow, fork, notes)
+        if not join:
+            raise fork.place.error(
+                f"The arms of {fork.id!r} never meet. Lead {listing(fork.heads)} to one node with "
+                "shape=tripleoctagon."
+            )
+        fork.join = join
+        fork.arms = _arms_of(workflow, fork)
+        _check_arms(workflow, fork, notes)
     reached = {name for name, _ in positions(workflow)}
     if workflow.exit not in reached:
         raise stages[workflow.exit].place.error(
@@ -97,7 +90,7 @@ def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | 
     """Every node that may follow `stage`, in an arm of `fork` or in none. None ends the arm."""
     if stage.id == workflow.exit:
         return [*workflow.gate_targets] if workflow.detour else []
-    targets = stage.targets or [workflow.exit]
+    targets = [*stage.targets] or [workflow.exit]
     if stage.join:
         targets = [stage.join, *(edge.target for edge in stage.edges if edge.condition)]
     stuck = not stage.edges or stage.on_failure == "exit" or stage.kind in ("human", "parallel")
@@ -147,61 +140,6 @@ def _check_heads(workflow: Workflow, fork: Stage, notes: Notes) -> None:
                 f"for_each needs an agent, prompt or Python node, and {head.id!r} is a "
                 f"{head.kind} node."
             )
-
-
-def _join_of(workflow: Workflow, fork: Stage, former: bool) -> str:
-    joins = _closing_joins(workflow, fork)
-    if len(fork.heads) == 1 and joins:  # A lone arm meets no other.
-        return joins[0]
-    # Not past a join at first, where an edge back into the arms would make them seem to meet there.
-    if former or (join := _meeting(workflow, fork, set(joins))) not in joins:
-        join = _meeting(workflow, fork, ())
-    if not join:
-        raise fork.place.error(
-            f"The arms of {fork.id!r} never meet. Lead {listing(fork.heads)} to one node with "
-            "shape=tripleoctagon."
-        )
-    return join
-
-
-def _meeting(workflow: Workflow, fork: Stage, stops: Collection[str]) -> str | None:
-    """Where the arms first meet. Of several such nodes a join comes first, and the exit last."""
-    stages = workflow.stages
-    common: set[str] = set()
-
-    def onward(name: str) -> list[str]:
-        return [] if name == fork.id or name in stops or name in common else stages[name].targets
-
-    # Where every arm is one node, this saves a walk from each to the end of the file.
-    nexts = {target for head in fork.heads for target in onward(head) or [fork.id]}
-    if len(nexts) == 1 and nexts.isdisjoint([fork.id, *fork.heads]):
-        return nexts.pop()
-    reach = [distances([head], onward) for head in fork.heads]
-    common = set(reach[0]).intersection(*reach) - {fork.id, *fork.heads}
-    return min(
-        common.intersection(distances(fork.heads, onward)),
-        default=None,
-        key=lambda name: (
-            stages[name].kind != "parallel.fan_in",
-            name == workflow.exit,
-            max(each[name] for each in reach),
-            name,
-        ),
-    )
-
-
-def _closing_joins(workflow: Workflow, fork: Stage) -> list[str]:
-    """The joins that the arms lead to and that no fork in them has taken, nearest first."""
-    stages = workflow.stages
-
-    def onward(place: tuple[str, int]) -> list[tuple[str, int]]:
-        stage = stages[place[0]]
-        depth = place[1] + {"parallel": 1, "parallel.fan_in": -1}.get(stage.kind, 0)
-        going = stage is not fork and 0 <= depth <= MAX_FORK_DEPTH
-        return [(target, depth) for target in stage.targets if going]
-
-    places = distances([(head, 0) for head in fork.heads], onward)
-    return [n for n, depth in places if not depth and stages[n].kind == "parallel.fan_in"]
 
 
 def _arms_of(workflow: Workflow, fork: Stage) -> set[str]:

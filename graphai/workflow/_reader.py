@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ class Reader:
         self.document = Document(source)
         self.graph = self.document.attributes
         self.templates = Templates(folder, load.inputs, load.notes)
+        self.near = cache(partial(suggestion, known=self.document.nodes))
 
     def workflow(self, python: Mapping[str, Node[Any]]) -> Workflow:
         document, graph, templates = self.document, self.graph, self.templates
@@ -119,7 +121,7 @@ class Reader:
             if (name := attributes.text(key)) in nodes:
                 found.append(name)
             elif name:
-                text = f"{key} {name!r} is not a node, and is ignored.{suggestion(name, nodes)}"
+                text = f"{key} {name!r} is not a node, and is ignored.{self.near(name)}"
                 self.notes.add(attributes[key].place, text)
         return found
 

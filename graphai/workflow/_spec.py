@@ -106,7 +106,7 @@ class Stage:
     def conditions(self) -> list[Condition]:
         return [edge.condition for edge in self.edges if edge.condition]
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
         """Where it may lead when it does not fail."""
         named = [edge.target for edge in self.edges] + [self.default_choice]
