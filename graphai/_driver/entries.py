@@ -56,12 +56,7 @@ class Entry:
         # So that output which reuses what the arms wrote can point at it.
         if "arms" in step.node.signature.injected and work.keywords["arms"]:
             arguments["arms"] = [arm.output for arm in work.keywords["arms"]]
-        try:
-            self.journal.watch.begin(arguments)
-        except RecursionError:
-            raise GraphError(
-                f"Node {self.node!r} takes a value nested too deeply to store."
-            ) from None
+        self.journal.watch.begin(arguments)
         self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
@@ -138,7 +133,7 @@ class Entry:
     async def _succeeded(self, output: Any) -> None:
         watch, scratch = self.journal.watch, self.scratch
         ended = watch.now()
-        if scratch is None and watch.shared(self.arguments):
+        if scratch is None and self.path.fork is not None and watch.large(self.arguments):
             # So that one look at what they share serves all that end now.
             await cancel_shielded_checkpoint()
         if not self.path.running:

@@ -209,7 +209,7 @@ class Scratch:
         saved = self.before()["state"]
         if key in saved.parts:
             self.state[key] = saved.parts[key]
-            shadows.undo(shadows.changes({key: saved.children.get(saved.step_of(self.state[key]))}))
+            shadows.undo(shadows.changes({key: shadows.shadow(self.state[key], saved.parts_of)}))
         else:
             self.state.pop(key, None)
         self._glance.changed()

@@ -15,9 +15,9 @@ from typing import Any
 from ..errors import GraphError
 from ..nodes import Node
 from .classes import STANDARD_ERRORS, Classes, storable
-from .parts import Place, Step, attributes, step_to
+from .parts import Place, attributes, step_to
 from .scalars import WRITERS
-from .shadows import Changes, Shadow, source_of
+from .shadows import Changes, Shadow
 
 _LONG = 64  # A shorter string is cheaper to write out than to point at.
 
@@ -50,7 +50,8 @@ class Encoder:
     def field(self, who: str, key: Any, value: Any) -> Any:
         """Encodes `value`. `who` and `key` are for the error."""
         try:
-            return self._value(value, self.before.get(key), (key,))
+            base = self.before.get(key)
+            return self._value(value, base.source if type(base) is Shadow else base, (key,))
         except (Unstorable, RecursionError) as error:
             raise self._refusal(who, key, error) from None
 
@@ -62,9 +63,9 @@ class Encoder:
 
     def changes(self, who: str, found: Changes) -> list[Any]:
         encoded = []
-        for place, each in found:
+        for place, source, _ in found:
             try:
-                encoded.append([place, self._content(each.source, each, place)])
+                encoded.append([place, self._content(source, source, place)])
             except (Unstorable, RecursionError) as error:
                 raise self._refusal(who, place[0], error) from None
         return encoded
@@ -91,7 +92,7 @@ class Encoder:
         return GraphError(f"{who} has a value under {key!r} that cannot be stored: {reason}")
 
     def _value(self, value: Any, base: Any = None, place: Place = ()) -> Any:
-        """`base` is the shadow at `place`, of which `value` may be a new version."""
+        """`base` is what was at `place`, of which `value` may be a new version."""
         kind = type(value)
         if kind is str:
             return value if len(value) < _LONG else self._text(value, base, place)
@@ -111,7 +112,7 @@ class Encoder:
                 return tagged("enum", self._value(value.value), of=self._name(kind))
             if isinstance(value, tuple):
                 return tagged("row", self._list(list(value), base, place), of=self._name(kind))
-        if source_of(base) is value:
+        if base is value:
             return tagged("ref", place)
         if pointer := self._pointer(value):
             return pointer
@@ -152,16 +153,21 @@ class Encoder:
             return sorted(items, key=lambda each: dumps(Encoder(self.classes)._value(each)))
         return items if type(items) is list else list(items)
 
+    def _held(self, base: Any, place: Place) -> Any:
+        """The parts that `base` had, if it is a container."""
+        before = self.before.get(place[0]) if place else None
+        return before.parts_of(id(base)) if type(before) is Shadow else None
+
     def _list(self, value: list[Any], base: Any, place: Place) -> Any:
-        own = base if _is_sequence(base) else None
+        own = self._held(base, place) if isinstance(base, list | tuple) else None
         items: list[Any] = []
         sliced, position = False, 0
         while position < len(value):
             run = self._run(value, position, own, place)
             if run is None:
                 like: tuple[Any, ...] = ()
-                if own is not None and position < len(own.parts):
-                    like = _child(own, place, position, own.parts[position])
+                if own is not None and position < len(own):
+                    like = own[position], (*place, position)
                 items.append(self._value(value[position], *like))
                 position += 1
             else:
@@ -169,22 +175,22 @@ class Encoder:
                 sliced, position = True, position + run[2]
         return tagged("list", items) if sliced else items
 
-    def _run(self, value: list[Any], at: int, own: Shadow | None, place: Place) -> _Run | None:
+    def _run(self, value: list[Any], at: int, own: list[Any] | None, place: Place) -> _Run | None:
         """The stretch of an argument that `value` has at `at`, if it is worth naming."""
         # A reducer tells the old items of its list from new ones by identity, so even one counts.
         if own is not None and (run := self._stretch(value, at, own, place)):
             return run if run[2] > 2 or not _is_unique(value[at]) else None
         if len(value) - at > 2:
-            for before, start in self._lists:
-                run = None if before is own else self._stretch(value, at, before, start)
+            for parts, start in self._lists:
+                run = None if parts is own else self._stretch(value, at, parts, start)
                 if run and run[2] > 2:
                     return run
         return None
 
-    def _stretch(self, value: list[Any], at: int, before: Shadow, place: Place) -> _Run | None:
-        parts, start = before.parts, at
+    def _stretch(self, value: list[Any], at: int, parts: list[Any], place: Place) -> _Run | None:
+        start = at
         if at >= len(parts) or parts[at] is not value[at]:
-            if not isinstance(found := before.step_of(value[at]), int):
+            if not isinstance(found := self.before[place[0]].step_of(value[at], parts), int):
                 return None
             start = found
         most = min(len(value) - at, len(parts) - start)
@@ -195,7 +201,7 @@ class Encoder:
         return place, start, next(compress(count(), differs), most)
 
     def _dict(self, value: dict[Any, Any], base: Any, place: Place) -> Any:
-        old = base.parts if type(base) is Shadow and type(base.parts) is dict else {}
+        old = held if type(held := self._held(base, place)) is dict else {}
         if not old and all(type(key) is str and key != "$" for key in value):
             return {key: self._value(each) for key, each in value.items()}
         # Worth an edit only if the old keys are all still there, and still first.
@@ -210,7 +216,7 @@ class Encoder:
         pairs = [
             (
                 self._value(key),
-                self._value(value[key], *_child(base, place, steps[key], old[key]))
+                self._value(value[key], old[key], (*place, steps[key]))
                 if key in steps
                 else self._value(value[key]),
             )
@@ -223,26 +229,28 @@ class Encoder:
         return tagged("dict", pairs)
 
     @cached_property
-    def _lists(self) -> list[tuple[Shadow, Place]]:
-        return [(each, (key,)) for key, each in self.before.items() if _is_sequence(each)]
+    def _lists(self) -> list[tuple[list[Any], Place]]:
+        return [
+            (each.parts, (key,))
+            for key, each in self.before.items()
+            if type(each) is Shadow and isinstance(each.source, list | tuple)
+        ]
 
     def _near(self, text: str) -> Place | None:
         """Where `text` is an argument, or directly inside one."""
         for key, before in self.before.items():
             if before is text:
                 return (key,)
-            indexed = type(before) is Shadow and type(before.source) is not set
-            if indexed and (step := before.step_of(text)) is not None:
+            indexed = type(before) is Shadow and before.has_text and type(before.source) is not set
+            if indexed and (step := before.step_of(text, before.parts)) is not None:
                 return key, step
         return None
 
     def _find(self, container: Any) -> Place | None:
         """Where `container` is in the arguments, at any depth."""
         for key, before in self.before.items():
-            if type(before) is Shadow and (
-                before.source is container or id(container) in before.inside
-            ):
-                return key, *before.find(id(container))[0]
+            if type(before) is Shadow and before.parts_of(id(container)) is not None:
+                return key, *before.steps_to(id(container))
         return None
 
     def error(self, error: Exception) -> Any:
@@ -260,15 +268,6 @@ class Encoder:
         return data
 
 
-def _is_sequence(before: Any) -> bool:
-    return type(before) is Shadow and isinstance(before.source, list | tuple)
-
-
 def _is_unique(value: Any) -> bool:
     """Whether Python has only one object with this value, so that writing it out loses nothing."""
     return value is None or type(value) is bool or (type(value) is int and 0 <= value < 256)
-
-
-def _child(base: Shadow, place: Place, step: Step, part: Any) -> tuple[Any, Place]:
-    """The shadow of a part, or the part itself if it needs none, and its place."""
-    return base.children.get(step, part), (*place, step)

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._values.isolation import SCALARS, equal
 from .._values.writes import has_fields
-from .parts import attributes, holds_others, leads
+from .parts import attributes, holds_others, leads, values_of
 
 
 class Glance:
@@ -58,9 +58,9 @@ class Glance:
             copies[at] = now
             if type(now) is not set:
                 kept = leads(old, now)
-                if not (kept or SCALARS.issuperset(map(type, _values(old)))):
+                if not (kept or SCALARS.issuperset(map(type, values_of(old)))):
                     return False
-                self._add(key, list(islice(_values(now), len(old) * kept, None)))
+                self._add(key, list(islice(values_of(now), len(old) * kept, None)))
         return True
 
     def _add(self, key: Any, values: list[Any]) -> None:
@@ -74,7 +74,7 @@ class Glance:
                 view = _Object(value) if has_fields(kind) else value
                 self._live.setdefault(key, []).append(view)
                 self._copies.setdefault(key, []).append(value := view.copy())
-            values += _values(value)
+            values += values_of(value)
 
 
 class _Object:
@@ -90,7 +90,3 @@ class _Object:
 
     def copy(self) -> Any:
         return attributes(self.source)
-
-
-def _values(parts: Any) -> Any:
-    return parts.values() if type(parts) is dict else parts

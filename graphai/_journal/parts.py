@@ -36,6 +36,10 @@ def leads(old: Any, now: Any) -> bool:
     )
 
 
+def values_of(parts: Any) -> Any:
+    return parts.values() if type(parts) is dict else parts
+
+
 def step_to(position: int, key: Any) -> Step:
     return key if type(key) is str else position
 
@@ -53,14 +57,28 @@ def follow(arguments: Mapping[str, Any], place: Place) -> Any:
 
 def attributes(value: Any) -> dict[str, Any]:
     """All that a dataclass instance or pydantic model holds."""
+    kind: type = type(value)
     found = dict(getattr(value, "__dict__", ()))
-    if is_model(type(value)):
-        extra, private = value.__pydantic_extra__, value.__pydantic_private__
-        unset = _one_of(frozenset(found.keys() - value.__pydantic_fields_set__))
-        marks = {" extra": extra, " private": private, " unset": unset or None}
-        return found | {key: mark for key, mark in marks.items() if mark is not None}
-    names = (each.name for each in dataclasses.fields(value))
-    return found | {name: getattr(value, name) for name in names if hasattr(value, name)}
+    if (names := _field_names(kind)) is not None:
+        for name in names:
+            if hasattr(value, name):
+                found[name] = getattr(value, name)
+        return found
+    given = value.__pydantic_fields_set__
+    unset = () if given.issuperset(found) else _one_of(frozenset(found.keys() - given))
+    if (extra := value.__pydantic_extra__) is not None:
+        found[" extra"] = extra
+    if (private := value.__pydantic_private__) is not None:
+        found[" private"] = private
+    if unset:
+        found[" unset"] = unset
+    return found
+
+
+@lru_cache(256)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    """Those of a dataclass. A model has None."""
+    return None if is_model(kind) else tuple(each.name for each in dataclasses.fields(kind))
 
 
 @lru_cache(4096)

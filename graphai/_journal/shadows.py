@@ -2,214 +2,243 @@
 
 Python does not report such a change, so finding one takes a look at every part. Parts are compared
 by identity, since `==` misses a 1 that became True, a key that moved and an item swapped for its
-copy. To do that at the speed of C, a shadow keeps live views of every container below it in one
-flat list, beside another of all that they held. A shadow never changes once it is made.
+copy. To do that at the speed of C, containers are checked in blocks, against flat lists of what
+they held. A shadow never changes once made, and the next one shares the blocks that still fit.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, count, islice
-from operator import is_
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, compress, count, islice
+from operator import is_, is_not
 from typing import Any
 
 from .._values.isolation import SCALARS
-from .parts import Place, Step, attributes, contents, holds_others, leads, refill, step_to
+from .parts import (
+    Place,
+    Step,
+    attributes,
+    contents,
+    holds_others,
+    leads,
+    refill,
+    step_to,
+    values_of,
+)
 
-Changes = list[tuple[Place, "Shadow"]]
-"""The shadows whose source no longer holds the same parts, each before those inside it."""
+Changes = list[tuple[Place, Any, Any]]
+"""Each container that no longer holds the same parts: its place, itself, and what it held."""
 
 Recorded = Callable[[int], Any]
 """Gives by id the parts that a container must be shown with, whatever it holds now, or None."""
 
-_END = object()
-_NO_STEPS: dict[Any, Any] = {}
-_NO_PARTS: list[Any] = []
+_Cell = tuple[Any, Any, int, Step]
+"""A container, a shallow copy, the id of one that it is in (0 for the top), and its step there."""
+
+_BLOCK = 64
+_GROUPS: dict[type, type] = {list: list, set: list, dict: dict}  # Any other is an `object`.
+_flat = chain.from_iterable
 
 
 class Shadow:
-    """`parts` is a shallow copy of `source`, and `children` has the shadows of its containers."""
-
-    # Most hold only scalars, and share these until `branch` gives them their own.
-    children: dict[Step, "Shadow"] = _NO_STEPS
-    inside: dict[int, Step] = _NO_STEPS  # The step towards each container below it, by its id.
-    views: list[Any] = _NO_PARTS
-    sizes: list[int] = _NO_PARTS
-    held: list[Any] = _NO_PARTS
-    looped = False  # Whether it leads back to a container above it, and so needs that one.
-    _index: dict[int, Step] | None = None
+    """`parts` is a shallow copy of `source`, and `inside` has the containers below it, by id."""
 
     def __init__(self, source: Any, parts: Any) -> None:
         self.source = source
         self.parts = parts
+        self.inside: dict[int, _Cell] = {}
+        self.added: list[int] = []  # Those that it did not get from an earlier shadow.
+        self.looped = False  # Whether `source` is inside itself.
+        self.has_text = False  # Whether a part may be a string.
+        self._blocks: list[_Block] = []
+        self._steps: dict[int, dict[int, Step]] = {}
 
-    def branch(self, like: "Shadow") -> None:
-        """Readies it to `adopt`, beginning with the children of `like`."""
-        self.children, self.inside = like.children.copy(), like.inside.copy()
-        self.views, self.sizes, self.held = like.views.copy(), like.sizes.copy(), like.held.copy()
+    def parts_of(self, number: int) -> Any:
+        """What the container with that id held, or None."""
+        if number == id(self.source):
+            return self.parts
+        return self.inside[number][1] if number in self.inside else None
 
-    def adopt(self, step: Step, child: "Shadow") -> None:
-        self.children[step] = child
-        source, parts = child.source, child.parts
-        if type(source) is dict:
-            self.views += source, source.values()
-            self.sizes += len(parts), len(parts)
-            self.held += *parts, *parts.values()
-        elif type(parts) is list:
-            self.views.append(source)
-            self.sizes.append(len(parts))
-            self.held += parts
-        else:
-            self.views.append(_Attributes(source))
-            self.sizes.append(0)
-            self.held += *parts, *parts.values(), _END
-        self.looped |= child.looped
-        if child.children:
-            self.inside.update(dict.fromkeys(child.inside, step))
-            self.views += child.views
-            self.sizes += child.sizes
-            self.held += child.held
-        self.inside[id(source)] = step
+    def steps_to(self, number: int) -> Place:
+        steps = []
+        while number in self.inside:
+            _, _, number, step = self.inside[number]
+            steps.append(step)
+        return tuple(reversed(steps))
 
-    def same_parts(self) -> bool:
+    def step_of(self, value: Any, parts: Any) -> Step | None:
+        """Where `value` is in `parts`, which are those of one of its containers."""
+        kind: type = type(value)
+        if holds_others(kind) and self.parts_of(id(value)) is None:
+            return None
+        if id(parts) not in self._steps:
+            steps = map(step_to, count(), parts) if type(parts) is dict else count()
+            self._steps[id(parts)] = dict(zip(map(id, values_of(parts)), steps, strict=False))
+        return self._steps[id(parts)].get(id(value))
+
+    def changed(self) -> list[int]:
+        """The ids of the containers that no longer hold the same parts."""
         plain = type(self.source) is dict or type(self.parts) is list
-        now = self.source if plain else attributes(self.source)
-        return len(now) == len(self.parts) and leads(self.parts, now)
+        same = _same(self.parts, self.source if plain else attributes(self.source))
+        return self.changed_below() if same else [id(self.source), *self.changed_below()]
 
-    def same_below(self) -> bool:
-        views = self.views
-        return not views or (
-            list(map(len, views)) == self.sizes
-            and all(map(is_, chain.from_iterable(views), self.held))
-        )
+    def changed_below(self) -> list[int]:
+        return [number for block in self._blocks for number in block.changed()]
 
-    def step_of(self, value: Any) -> Step | None:
-        """The step to `value`, if it is one of the parts."""
-        # A history of dicts or models needs no index to tell what is in it.
-        if len(self.children) == len(self.parts):
-            step = self.inside.get(id(value))
-            if step is None or self.children[step].source is value:
-                return step
-        if self._index is None:
-            parts, steps = self.parts, count()
-            if type(parts) is dict:
-                parts, steps = parts.values(), map(step_to, steps, parts)  # type: ignore[assignment]
-            self._index = dict(zip(map(id, parts), steps, strict=False))
-        return self._index.get(id(value))
+    def found(self, name: str, numbers: list[int]) -> Changes:
+        inside, top = self.inside, (self.source, self.parts)
+        return [((name, *self.steps_to(each)), *inside.get(each, top)[:2]) for each in numbers]
 
-    def find(self, number: int) -> tuple[Place, "Shadow"]:
-        """The steps to the container with the id `number`, and its shadow."""
-        steps, found = [], self
-        while id(found.source) != number:
-            steps.append(found.inside[number])
-            found = found.children[steps[-1]]
-        return tuple(steps), found
+    def moved(self, newer: Mapping[int, Any], recorded: Recorded) -> "Shadow":
+        """Its successor, in which the containers with the ids in `newer` hold those parts."""
+        parts, edited = newer.get(id(self.source), self.parts), newer.keys() & self.inside.keys()
+        if parts is self.parts and not edited:
+            return self
+        starts = {each: _first_new(self.inside[each][1], newer[each]) for each in edited}
+        if parts is not self.parts:
+            starts[0] = _first_new(self.parts, parts)
+
+        def known(number: int) -> Any:
+            held = newer.get(number, self.parts_of(number))
+            return recorded(number) if held is None else held
+
+        if -1 in starts.values():
+            return Shadow(self.source, parts)._explore({0: 0}, known)
+        made = self._copy(self.source, parts)
+        for each in edited:
+            source, _, above, step = self.inside[each]
+            made.inside[each] = source, newer[each], above, step
+        for at, block in enumerate(self._blocks if edited else ()):
+            if not edited.isdisjoint(block.numbers):
+                made._blocks[at] = _Block(block.group, block.numbers, made.inside)
+        return made._explore(starts, known)
+
+    def _copy(self, source: Any, parts: Any) -> "Shadow":
+        made = Shadow(source, parts)
+        made.inside, made._blocks = self.inside.copy(), self._blocks.copy()
+        made.looped, made.has_text = self.looped, self.has_text
+        return made
+
+    def _explore(self, starts: Mapping[int, int], recorded: Recorded) -> "Shadow":
+        """Takes in what is below the containers with these ids, each from a position on."""
+        inside, top, todo = self.inside, (self.source, self.parts), list(starts.items())
+        groups: dict[type, list[int]] = {}
+        for above, start in todo:
+            source, parts = inside.get(above, top)[:2]
+            keyed = type(parts) is dict
+            if start:
+                parts = dict(islice(parts.items(), start, None)) if keyed else parts[start:]
+            kinds = set(map(type, parts.values() if keyed else parts))
+            if not above and str in kinds:
+                self.has_text = True
+            if kinds <= SCALARS or type(source) is set:
+                continue
+            for at, (key, value) in enumerate(parts.items() if keyed else enumerate(parts), start):
+                kind: type = type(value)
+                if kind in SCALARS or (number := id(value)) in inside or not holds_others(kind):
+                    continue
+                if value is self.source:
+                    self.looped = True
+                    continue
+                if (held := recorded(number)) is None:
+                    held = contents(value)
+                inside[number] = value, held, above, key if type(key) is str else at
+                todo.append((number, 0))
+                if not isinstance(value, tuple):
+                    groups.setdefault(_GROUPS.get(kind, object), []).append(number)
+        if len(todo) > len(starts):
+            self.added = [number for number, _ in todo[len(starts) :]]
+            for group, numbers in groups.items():
+                self._file(group, numbers)
+        return self
+
+    def _file(self, group: type, numbers: list[int]) -> None:
+        blocks = self._blocks
+        last = next((each for each in reversed(blocks) if each.group is group), None)
+        if last is not None and len(last.numbers) < _BLOCK:
+            blocks.remove(last)
+            numbers = last.numbers + numbers
+        for start in range(0, len(numbers), _BLOCK):
+            blocks.append(_Block(group, numbers[start : start + _BLOCK], self.inside))
 
 
-_LEAF = Shadow([], [])
+class _Block:
+    """Some containers of one group, and all that they held."""
+
+    __slots__ = ("group", "items", "numbers", "parts", "sizes", "sources", "values", "views")
+
+    def __init__(self, group: type, numbers: list[int], inside: Mapping[int, _Cell]) -> None:
+        self.group, self.numbers = group, numbers
+        self.sources, self.parts, _, _ = zip(*map(inside.__getitem__, numbers), strict=True)
+        self.sizes = list(map(len, self.parts))
+        self.items = list(_flat(self.parts))
+        self.values = [] if group is list else list(_flat(map(dict.values, self.parts)))
+        self.views = list(map(dict.values, self.sources)) if group is dict else []
+
+    def changed(self) -> Sequence[int]:
+        now: Sequence[Any] = self.sources
+        views: Any = self.views
+        if self.group is object:
+            now = list(map(attributes, now))
+            views = map(dict.values, now)
+        if (
+            list(map(len, now)) == self.sizes
+            and all(map(is_, _flat(now), self.items))
+            and all(map(is_, _flat(views), self.values))
+        ):
+            return ()
+        same = map(_same, self.parts, now)
+        return [number for number, kept in zip(self.numbers, same, strict=True) if not kept]
 
 
-class _Attributes:
-    """A live view of an object. It has no cheap length, so it marks its end instead."""
+def _same(old: Any, now: Any) -> bool:
+    return len(now) == len(old) and leads(old, now)
 
-    __slots__ = ("source",)
 
-    def __init__(self, source: Any) -> None:
-        self.source = source
-
-    def __len__(self) -> int:
-        return 0
-
-    def __iter__(self) -> Iterator[Any]:
-        found = attributes(self.source)
-        return iter((*found, *found.values(), _END))
+def _first_new(old: Any, new: Any) -> int:
+    """From where `new` may hold other containers than `old`, or -1 if one may be gone or moved."""
+    if leads(old, new):
+        return len(old)
+    gone = values_of(old)
+    if len(new) >= len(old) and (type(old) is list or all(map(is_, old, new))):
+        gone = compress(gone, map(is_not, gone, values_of(new)))
+    return 0 if SCALARS.issuperset(map(type, gone)) else -1
 
 
 def shadow(
     value: Any,
-    earlier: Any = None,
+    recorded: Recorded = lambda number: None,
+    earlier: Shadow | None = None,
     trusted: bool = False,
-    recorded: Recorded | None = None,
-    above: tuple[int, ...] = (),
 ) -> Any:
-    """`earlier` is a shadow of something similar, from which all that still fits is reused.
+    """`earlier` is the shadow of something that `value` may be, or may have grown from.
 
-    If it is `trusted`, its children are taken to fit without a look.
+    If it is `trusted`, what is inside it is taken to fit without a look.
     """
     kind: type = type(value)
     if kind in SCALARS or not holds_others(kind):
         return value
-    if recorded is None or (parts := recorded(id(value))) is None:
+    if (parts := recorded(id(value))) is None:
         parts = contents(value)
-    made, keyed = Shadow(value, parts), type(parts) is dict
-    if type(earlier) is not Shadow or earlier.looped:
-        earlier = _LEAF
-    like, done = _LEAF, 0
-    if earlier.children and leads(earlier.parts, parts) and (trusted or earlier.same_below()):
-        like, done = earlier, len(earlier.parts)
-        if earlier.source is value and done == len(parts):
-            return earlier
-    elif kind is set or SCALARS.issuperset(map(type, parts.values() if keyed else parts)):
-        return made
-    made.branch(like)
-    known, rest = earlier.children, islice(parts.values() if keyed else parts, done, None)
-    above = (*above, id(value))
-    steps = map(step_to, count(done), islice(parts, done, None)) if keyed else count(done)
-    for step, each in zip(steps, rest, strict=False):
-        if id(each) in above:
-            made.looped = True
-        elif (child := shadow(each, known.get(step), trusted, recorded, above)) is not each:
-            made.adopt(step, child)
-    return made
-
-
-def patched(old: Shadow, newer: Mapping[int, Shadow]) -> Shadow:
-    """`old`, with the shadows in `newer` for the containers that have those ids."""
-    if id(old.source) in newer:
-        return newer[id(old.source)]
-    if old.inside.keys().isdisjoint(newer.keys()):
-        return old
-    made = Shadow(old.source, old.parts)
-    made.branch(_LEAF)
-    made.looped = old.looped
-    for step, child in old.children.items():
-        made.adopt(step, patched(child, newer))
-    return made
-
-
-def renewed(found: Changes, recorded: Recorded) -> dict[int, Shadow]:
-    """New shadows of what has changed, by id, made without another look at what has not."""
-    newer: dict[int, Shadow] = {}
-    changed = {id(each.source) for _, each in found}
-
-    def others(number: int) -> Any:
-        return None if number in changed else recorded(number)
-
-    for _, old in reversed(found):
-        if id(old.source) not in newer:
-            newer[id(old.source)] = shadow(old.source, patched(old, newer), True, others)
-    return newer
+    if (
+        earlier is None
+        or not earlier.inside
+        or earlier.looped
+        or kind is not type(earlier.source)
+        or id(value) in earlier.inside
+        or not leads(earlier.parts, parts)
+        or (not trusted and earlier.changed_below())
+    ):
+        return Shadow(value, parts)._explore({0: 0}, recorded)
+    if earlier.source is value and len(parts) == len(earlier.parts):
+        return earlier
+    return earlier._copy(value, parts)._explore({0: len(earlier.parts)}, recorded)
 
 
 def changes(before: Mapping[str, Any]) -> Changes:
     """`before` holds a shadow of each argument."""
-    found: Changes = []
-    for key, each in before.items():
-        if type(each) is Shadow:
-            found += _changed(each, (key,))
-    return found
-
-
-def _changed(before: Shadow, place: Place) -> Iterator[tuple[Place, Shadow]]:
-    if not before.same_parts():
-        yield place, before
-    if not before.same_below():
-        for step, child in before.children.items():
-            yield from _changed(child, (*place, step))
+    shadows = ((key, each) for key, each in before.items() if type(each) is Shadow)
+    return [change for key, each in shadows for change in each.found(key, each.changed())]
 
 
 def undo(found: Changes) -> None:
-    for _, each in found:
-        refill(each.source, each.parts)
-
-
-def source_of(before: Any) -> Any:
-    return before.source if type(before) is Shadow else before
+    for _, source, parts in found:
+        refill(source, parts)

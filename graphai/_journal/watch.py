@@ -8,7 +8,9 @@ together in the order they are replayed.
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._values.isolation import SCALARS
 from . import shadows
+from .parts import contents
 from .shadows import Changes, Shadow
 
 Arguments = Mapping[str, Any]
@@ -24,59 +26,56 @@ class Watch:
         self._holders: dict[int, set[int]] = {}
         self._unlisted: set[int] = set()
         self._clock = 0
-        self._intact_at: dict[int, int] = {}
+        self._looks: dict[int, tuple[int, list[int]]] = {}  # When each was last, and what it found.
         self._last: dict[str, Shadow] = {}  # By name: the next call's is usually much the same.
 
     def begin(self, arguments: Arguments) -> None:
-        """Pair it with `end`, unless it raises."""
+        """Pair it with `end`."""
         self._list()
-        made = {key: self._shadow(key, value) for key, value in arguments.items()}
-        for key, each in made.items():
-            if type(each) is Shadow:
-                number = id(each.source)
-                if number not in self._open:
-                    self._unlisted.add(number)
-                self._open[number] = self._last[key] = each
-                self._takers[number] = self._takers.get(number, 0) + 1
-
-    def _shadow(self, key: str, value: Any) -> Any:
-        if id(value) in self._open:
-            return self._open[id(value)]
-        return shadows.shadow(value, self._last.get(key), self.trusting, self._parts)
+        for key, value in arguments.items():
+            if type(value) in SCALARS:
+                continue
+            if (each := self._open.get(number := id(value))) is None:
+                each = shadows.shadow(value, self._parts, self._last.get(key), self.trusting)
+                if each is value:
+                    continue
+                self._unlisted.add(number)
+            self._open[number] = self._last[key] = each
+            self._takers[number] = self._takers.get(number, 0) + 1
 
     def _parts(self, number: int) -> Any:
         """Another call may have changed a common part, which the journal has yet to hear of."""
         holders = self._holders.get(number)
-        return self._open[next(iter(holders))].find(number)[1].parts if holders else None
+        return self._open[next(iter(holders))].parts_of(number) if holders else None
 
     def before(self, arguments: Arguments) -> dict[str, Any]:
         return {key: self._open.get(id(value), value) for key, value in arguments.items()}
 
-    def shared(self, arguments: Arguments) -> bool:
-        return any(self._takers.get(id(value), 0) > 1 for value in arguments.values())
+    def large(self, arguments: Arguments) -> bool:
+        """Whether a look at them costs more than a turn of the event loop."""
+        for value in arguments.values():
+            if (each := self._open.get(id(value))) and len(each.parts) + 4 * len(each.inside) > 200:
+                return True
+        return False
 
     def overlap(self, whole: Any, arguments: Arguments) -> bool:
         """Whether something that can change is both in `whole` and in the arguments of a call."""
         if (outer := self._open.get(id(whole))) is None or not outer.inside:
             return False
         return any(
-            not isinstance(outer.find(number)[1].source, tuple)
+            not isinstance(outer.inside[number][0], tuple)
             for each in self.before(arguments).values()
             if type(each) is Shadow
-            for common in (
-                outer.inside.keys() & {id(each.source)},
-                outer.inside.keys() & each.inside.keys(),
-            )
-            for number in common
+            for common in ({id(each.source)}, each.inside.keys())
+            for number in outer.inside.keys() & common
         )
 
     def within(self, whole: Any, name: str, found: Changes) -> Changes:
         """The changes to parts of `whole`, by their places in it."""
         if (outer := self._open.get(id(whole))) is None:
             return []
-        numbers = dict.fromkeys(id(each.source) for _, each in found)
-        places = (outer.find(number) for number in numbers if number in outer.inside)
-        return [((name, *steps), each) for steps, each in places]
+        numbers = dict.fromkeys(id(source) for _, source, _ in found)
+        return outer.found(name, [number for number in numbers if number in outer.inside])
 
     def now(self) -> int:
         self._clock += 1
@@ -85,14 +84,13 @@ class Watch:
     def changes(self, arguments: Arguments, ended: int = 0) -> Changes:
         """What a call has changed. If it has `ended`, any look since that time serves it too."""
         found: Changes = []
-        ended = ended or self.now()
         for key, value in arguments.items():
-            number = id(value)
-            if number in self._open and self._intact_at.get(number, 0) < ended:
-                if changed := shadows.changes({key: self._open[number]}):
-                    found += changed
-                else:
-                    self._intact_at[number] = self._clock
+            if each := self._open.get(number := id(value)):
+                when, changed = self._looks.get(number, (0, []))
+                if not 0 < ended <= when:
+                    self._looks[number] = self._clock, (changed := each.changed())
+                if changed:
+                    found += each.found(key, changed)
         return found
 
     def end(self, arguments: Arguments) -> None:
@@ -101,11 +99,11 @@ class Watch:
                 self._takers[number] -= 1
             elif self._takers.pop(number, 0):
                 closed = self._open.pop(number)
-                self._intact_at.pop(number, 0)
+                self._looks.pop(number, None)
                 if number in self._unlisted:
                     self._unlisted.remove(number)
                 else:
-                    self._leave(number, {number, *closed.inside})
+                    self._leave(number, [number, *closed.inside])
 
     def end_unless_changed(self, arguments: Arguments) -> bool:
         """Returns whether they have changed."""
@@ -116,23 +114,25 @@ class Watch:
     def recorded(self, found: Changes) -> None:
         """Moves every shadow on, now that the journal has these changes."""
         self._list()
-        newer = shadows.renewed(found, self._parts)
+        newer = {id(source): contents(source) for _, source, _ in found}
         numbers = {number for each in newer for number in self._holders.get(each, ())}
-        moved = {number: shadows.patched(self._open[number], newer) for number in numbers}
-        for key, last in self._last.items():
-            same = self._open.get(id(last.source)) is last and id(last.source) in moved
-            self._last[key] = moved[id(last.source)] if same else shadows.patched(last, newer)
-        for number, new in moved.items():
-            old, self._open[number] = self._open[number], new
-            self._enter(number, new.inside.keys() - old.inside.keys())
-            self._leave(number, old.inside.keys() - new.inside.keys() - {number})
+        olds = {*map(self._open.__getitem__, numbers), *self._last.values()}
+        moved = {old: old.moved(newer, self._parts) for old in olds}
+        self._last = {key: moved[last] for key, last in self._last.items()}
+        for number in numbers:
+            old = self._open[number]
+            new = self._open[number] = moved[old]
+            self._looks.pop(number, None)
+            self._enter(number, new.added)
+            if len(new.inside) != len(old.inside) + len(new.added):
+                self._leave(number, old.inside.keys() - new.inside.keys())
 
     def take_back(self, arguments: Arguments) -> None:
         """Ends a call that will start again, and undoes what it alone can have changed."""
         found = self.changes(arguments)
         self.end(arguments)
         self._list()
-        shadows.undo([each for each in found if id(each[1].source) not in self._holders])
+        shadows.undo([each for each in found if id(each[1]) not in self._holders])
 
     def _list(self) -> None:
         while self._unlisted:
@@ -140,11 +140,18 @@ class Watch:
             self._enter(number, [number, *self._open[number].inside])
 
     def _enter(self, holder: int, containers: Iterable[int]) -> None:
+        # Most have one holder, and share a set, which is why a set of one is never changed.
+        holders, sole = self._holders, {holder}
         for each in containers:
-            self._holders.setdefault(each, set()).add(holder)
+            if len(others := holders.setdefault(each, sole)) > 1:
+                others.add(holder)
+            elif others is not sole:
+                holders[each] = others | sole
 
     def _leave(self, holder: int, containers: Iterable[int]) -> None:
+        holders = self._holders
         for each in containers:
-            self._holders[each].remove(holder)
-            if not self._holders[each]:
-                del self._holders[each]
+            if len(holders[each]) > 1:
+                holders[each].remove(holder)
+            else:
+                del holders[each]

@@ -493,20 +493,22 @@ async def test_a_change_is_recorded_once_though_its_key_held_a_number_since(sqli
 # What finding changes costs.
 
 
-async def test_arms_that_end_together_share_one_look_at_a_shared_value(sqlite, monkeypatch):
-    looks, same_below = [], shadows.Shadow.same_below
-    monkeypatch.setattr(shadows.Shadow, "same_below", lambda s: looks.append(s) or same_below(s))
+@pytest.mark.parametrize("waits", [False, True])
+async def test_arms_that_end_together_share_one_look_at_a_shared_value(sqlite, monkeypatch, waits):
+    looks, changed = [], shadows.Shadow.changed
+    monkeypatch.setattr(shadows.Shadow, "changed", lambda s: looks.append(s) or changed(s))
 
     async def work(items):
-        await checkpoint()
+        if waits:
+            await checkpoint()
 
     await mapped(work).execute({"items": [{} for _ in range(100)]}, store=sqlite)
     assert 0 < len(looks) < 10
 
 
 async def test_a_change_does_not_visit_the_states_of_ended_subgraphs(sqlite, monkeypatch):
-    visits, patched = [], shadows.patched
-    monkeypatch.setattr(shadows, "patched", lambda *args: visits.append(args) or patched(*args))
+    visits, moved = [], shadows.Shadow.moved
+    monkeypatch.setattr(shadows.Shadow, "moved", lambda *args: visits.append(args) or moved(*args))
 
     def work(item, queue, state):
         state["queue"] = queue
