@@ -42,8 +42,8 @@ async def start(flow: "Flow", path: Path, branches: list["_Branch"]) -> None:
     for branch in branches:
         if branch.spec.wait:
             waited.append(branch)
-            if replay := run.replay:
-                replay.sources[branch.flow] = flow, path
+            if run.journal is not None and run.journal.replaying is not None:
+                run.journal.replaying.sources[branch.flow] = flow, path
         else:
             owner = flow.owner or (run.background and run.background.current()) or run.detached
             assert owner is not None

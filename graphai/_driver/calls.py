@@ -101,6 +101,8 @@ class Call:
             try:
                 if node.limit is None:
                     output = await self._timed(work)
+                elif node.subgraph is not None and journal and journal.replaying:
+                    output = await journal.replaying.limited(self, partial(self._timed, work))
                 else:
                     async with node.limit:
                         output = await self._timed(work)

@@ -126,7 +126,7 @@ class Entry:
         journal, scratch = self.journal, self.scratch if self.takes_state else None
         before = journal.watch.before(arguments)
         # It may point into the state only if a replay will find there what it found.
-        if scratch and journal.known.ordered and (self in scratch.changing or not scratch.changing):
+        if scratch and (self in scratch.changing or not scratch.changing):
             before |= scratch.before()
         return Encoder(journal.classes, before)
 

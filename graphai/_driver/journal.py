@@ -104,6 +104,8 @@ class Journal:
             self._retried = max(self._retried, self._dropped[call_id])
         if replay is not None and not replay.over.is_set():
             await replay.turn(path, record, flow)
+        if replay is not None and record is None:
+            await replay.admit(flow, path)
         return record
 
     def drop(self, retried: Collection[int], fatal: Collection[int] = ()) -> None:
@@ -310,7 +312,7 @@ class Journal:
         """Restores the rest of the state, but for what followed from a call that runs again."""
         for scratch in self._restoring:
             stale = [r for r in scratch.past if r.step > max(self._retried, self._replayed)]
-            if self._retried and stale and stale[0].node and self.known.ordered:
+            if self._retried and stale and stale[0].node:
                 scratch.restore(until=stale[0].step)
                 scratch.past.clear()
                 body = dumps({"retry": [each.step for each in stale]})

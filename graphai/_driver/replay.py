@@ -2,21 +2,30 @@
 
 Order decides which arms win a `need` join and which failure comes first. A call with no record
 waits until the replay is over, so that no node runs against a half-restored run.
+
+Nothing that is replayed waits for a `limit`, which would upset the order. A subgraph enters its
+own when it comes to its first call with no record.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack
+from contextvars import copy_context
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from .._scheduler.tree import Path
 from ..store import Record
+from .pause import Pause
+from .tasks import open_tasks
 
 if TYPE_CHECKING:
+    from .calls import Call
     from .flow import Flow
 
 _TURNS = 50
@@ -30,10 +39,13 @@ class Replay:
         self.over = anyio.Event()
         self.stirred = True
         self.waiting: dict[Path, Flow | None] = {}
-        self.sources: dict[Flow, tuple[Flow, Path]] = {}  # Of the branches that a path waits for.
+        # Of the branches that a path waits for.
+        self.sources: WeakKeyDictionary[Flow, tuple[Flow, Path]] = WeakKeyDictionary()
         self._unseated: set[Path] = set()
         self._queues: dict[Path, anyio.Lock] = defaultdict(partial(anyio.Lock, fast_acquire=True))
         self._seating = 0
+        # For each subgraph that began without its `limit`: whether that is wanted, and entered.
+        self._gates: dict[Path, tuple[anyio.Event, anyio.Event]] = {}
         self._asked: dict[int, anyio.Event] = {}
         self._next = 0
         # Changed values come between a call and the edges out of it, since a map may go over them.
@@ -79,6 +91,59 @@ class Replay:
         finally:
             self._seating -= 1
             self.stirred = True
+
+    async def limited(self, call: "Call", work: Callable[[], Awaitable[Any]]) -> Any:
+        """Does an attempt of a subgraph with a `limit`."""
+        limit = call.step.node.limit
+        assert limit is not None
+        if self.over.is_set():
+            await self.admit(call.flow, call.path)
+            async with limit:
+                return await work()
+        wanted, entered = self._gates[call.path] = anyio.Event(), anyio.Event()
+        ended = anyio.Event()
+        outcome: list[tuple[Any, BaseException | None]] = []
+
+        # The attempt gets the new task, as a limit may have to be left in the one that entered it.
+        async def attempt(_: object) -> None:
+            try:
+                outcome.append((await work(), None))
+            except (Exception, Pause) as error:
+                outcome.append((None, error))
+            finally:
+                wanted.set()
+                ended.set()
+
+        async def result() -> Any:
+            await ended.wait()
+            [(output, error)] = outcome
+            if error is not None:
+                raise error
+            return output
+
+        try:
+            async with open_tasks() as tasks:
+                tasks.start(attempt, None, copy_context())
+                await wanted.wait()
+                if ended.is_set():
+                    return await result()
+                with ExitStack() as untimed:
+                    if call.timer is not None:
+                        untimed.enter_context(call.timer.stopped())
+                    async with limit:
+                        untimed.close()
+                        entered.set()
+                        return await result()
+        finally:
+            del self._gates[call.path]
+
+    async def admit(self, flow: "Flow", path: Path) -> None:
+        """Waits until the subgraphs around `path` have entered their limits, outermost first."""
+        for _, seat in reversed(list(self._seats(flow, path))) if self._gates else ():
+            if seat in self._gates:
+                wanted, entered = self._gates[seat]
+                wanted.set()
+                await entered.wait()
 
     async def written(self, path: Path) -> None:
         if values := self._before_values.pop(path.basis, None):

@@ -24,7 +24,7 @@ from .._journal import shadows
 from .._journal.decoder import Decoder
 from .._journal.encoder import Encoder, dumps
 from .._journal.glance import Glance
-from .._journal.watch import Arguments, Watch
+from .._journal.watch import Arguments
 from ..errors import StoreError, listing
 from ..store import Record
 
@@ -40,8 +40,7 @@ class Scratch:
         self.journal = journal
         self.owner = owner  # The prefix of the flow whose state this is.
         self.state = state
-        # Where a replay cannot keep the order, its records and the calls' must not need each other.
-        self.watch = journal.watch if journal.known.ordered else Watch(trusting=False)
+        self.watch = journal.watch
         self.past = deque(past)  # The records that a replay has yet to reach.
         self._lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
         self.held: list[Entry] = []
@@ -92,11 +91,11 @@ class Scratch:
 
     def shares(self, arguments: Arguments) -> bool:
         """Whether a call with these arguments can change it without taking it."""
-        return self.journal.watch.overlap(self.state, arguments)
+        return self.watch.overlap(self.state, arguments)
 
     def mirror(self, node: str, changed: shadows.Changes) -> list[Any]:
         """Those of a call's changes that are to its parts, as a `state` record would have them."""
-        found = self.journal.watch.within(self.state, "state", changed)
+        found = self.watch.within(self.state, "state", changed)
         return found and Encoder(self.journal.classes, self.before()).changes(
             f"Node {node!r}", found
         )
@@ -114,7 +113,7 @@ class Scratch:
             body = dumps(encoder.changes(f"Node {node!r}", found))
             records.append(journal.record("state", self.owner, node, body))
             self.watch.recorded(found)
-            for position, call in enumerate(calls if journal.known.ordered else (), 1):
+            for position, call in enumerate(calls, 1):
                 call.body["saves"] = [records[0].step, len(calls) - position]
                 call.lend(encoder)
         self._suspects.clear()

@@ -14,8 +14,6 @@ class Known:
     wiring: Description
     racing: bool
     """Whether some join takes the first arms to arrive."""
-    ordered: bool
-    """Whether a replay can keep the records' order. A subgraph that waits for a `limit` cannot."""
     trusting: bool
     """Whether only calls can change a value in place, which a reducer of the user's might too."""
 
@@ -23,15 +21,12 @@ class Known:
 def known_of(main: Plan) -> Known:
     if main.stored is None:
         plans = list(main.everything())
-        nodes = [step.node for plan in plans for step in plan.steps]
         reducers = [fn for plan in plans for fn in plan.rules.reducers.values()]
-        ordered = all(node.subgraph is None or node.limit is None for node in nodes)
         main.stored = Known(
             Classes(hints_of(main)),
             describe(main),
             racing=any(plan.reach.needy for plan in plans),
-            ordered=ordered,
-            trusting=ordered and all(concatenates(fn) or unites(fn) for fn in reducers),
+            trusting=all(concatenates(fn) or unites(fn) for fn in reducers),
         )
     known: Known = main.stored
     return known

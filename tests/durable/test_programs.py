@@ -3,7 +3,6 @@
 import re
 import tempfile
 from collections import Counter
-from functools import partialmethod
 from pathlib import Path
 from random import Random
 from unittest import mock
@@ -64,13 +63,18 @@ def is_timed(program):
 
 
 def built(program, seed):
-    """Every other program gives its subgraphs a second attempt and a fallback."""
+    """Some programs give their subgraphs a second attempt and a fallback, a limit, or both."""
 
     async def fallback(error):
         return {"log": ["fallback"], "turns": {"last": "fallback"}}
 
     options = {"retry": Retry(2, delay=0), "fallback": fallback} if seed % 2 else {}
-    with mock.patch.object(Graph, "as_node", partialmethod(Graph.as_node, **options)):
+    plain = Graph.as_node
+
+    def as_node(graph, name):
+        return plain(graph, name, limit=anyio.Semaphore(1) if seed % 4 > 1 else None, **options)
+
+    with mock.patch.object(Graph, "as_node", as_node):
         return build(program)
 
 

@@ -147,21 +147,9 @@ def shared_beside_a_change(g):
     )
 
 
-def shared_beside_a_limit(g):
-    g.add_node(wire("start -> end").as_node("last", limit=anyio.Semaphore(1)))
-    g.wire("start", start=lambda state: {"queue": state.setdefault("queue", Queue([*"abc"]))})
-    return g.add_edge("start", "last")
-
-
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize(
-    "share",
-    [
-        shared_by_a_cancelled_call,
-        shared_from_upstream,
-        shared_beside_a_change,
-        shared_beside_a_limit,
-    ],
+    "share", [shared_by_a_cancelled_call, shared_from_upstream, shared_beside_a_change]
 )
 async def test_state_has_a_change_made_through_the_values_however_shared(sqlite, share, nested):
     def add(queue):
