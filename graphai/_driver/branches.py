@@ -50,6 +50,7 @@ async def start(flow: "Flow", path: Path, branches: list["_Branch"]) -> None:
             branch.flow.owner = owner
             if run.journal is not None and run.background and owner is not run.detached:
                 run.journal.users += 1
+                run.journal.unended += 1
                 run.background.owed[branch] = owner, run.journal.release
             owner.start(_Branch.run_detached, branch, copy_context())
     if waited:
@@ -122,6 +123,8 @@ class _Branch:
         run = self.flow.run
         try:
             await self.run()
+            if run.journal is not None and run.background and self in run.background.owed:
+                run.journal.unended -= 1
         finally:
             if run.background is not None:
                 await run.background.pay(self)

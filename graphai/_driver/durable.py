@@ -114,7 +114,7 @@ class Durable:
             body = dumps(Encoder(self.known.classes).fields("values=", values))
             overrides.append(journal.record("values", "", "", body))
             records.append(overrides[-1])
-        if records or hold.status != "finished":
+        if records or hold.status not in ("finished", "finishing"):
             await journal.commit(records, status="running")
             self.settled = False
         if described != self.wiring:  # Only reading a run leaves it as it is.
@@ -193,6 +193,9 @@ class Durable:
         journal, classes = self.journal, self.known.classes
         if journal.broken is not None and error is None:
             raise journal.broken  # Only a branch met it, but the run is not safe.
+        if self.settled:
+            ended = error is None or isinstance(error, Paused)  # Only a branch can have paused.
+            journal.finishing = ended and journal.hold.status == "finishing"
         if self.settled or journal.broken is not None:
             return
         status, body, remembered, records = "cancelled", {}, None, []
@@ -211,6 +214,8 @@ class Durable:
             retry = (causes := journal.causes(error)) and sorted({*causes, *journal.unabsorbed})
             body = {"retry": retry, "error": Encoder(classes).error(error)}
         records.append(journal.record(status, "", flow.scheduler.failed_at, dumps(body)))
+        if status == "finished" and journal.unended:
+            status, journal.finishing = "finishing", True
         with anyio.CancelScope(shield=True):
             await journal.commit(records, status=status, memory=remembered)
 

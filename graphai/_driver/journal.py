@@ -42,6 +42,8 @@ class Journal:
         self.known = known
         self.classes = known.classes
         self.users = 1  # The run, and each of its branches in a `background()` block.
+        self.unended = 0  # How many of those branches are going, or were cut short.
+        self.finishing = False  # Whether they are all that is left of the run.
         self.broken: StoreError | None = None
         self.replaying: Replay | None = None
         self.rewiring: str | None = None  # A changed wiring, to go before the next record.
@@ -92,6 +94,8 @@ class Journal:
     async def release(self) -> None:
         self.users -= 1
         if not self.users:
+            if self.finishing and not self.unended and self.broken is None:
+                self.hold.append([], status="finished")
             await self.hold.release()
 
     # Calls.
@@ -132,7 +136,7 @@ class Journal:
             raise StoreError(
                 f"Step {record.step}, a call of {record.node!r}, does not fit the values that the "
                 f"steps before it now give ({error!r}). Has a reducer changed? Resume on the code "
-                f"that the run began with, or resume `store.copy(..., step={record.step - 1})`."
+                f"that the run began with, or resume `store.copy(..., step={saved - 1})`."
             ) from error
         if record.kind == "failure":
             raise self.hear(Decoder(self.classes).value(body["error"]), record.step, flow, path)

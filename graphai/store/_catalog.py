@@ -1,13 +1,19 @@
 """Listing, copying and deleting runs."""
 
+import json
 from collections.abc import Iterable
 
 from ..errors import StoreError
 from . import _conversations, _runs
-from ._rows import Record, RunInfo, pack_name, unescape, unpack_info
+from ._rows import Record, Row, RunInfo, pack_name, unescape, unpack_info
 from ._transaction import Transaction
 
-STATUSES = (*_runs.SETTABLE, "interrupted", "abandoned")
+STATUSES = ("running", "paused", "finished", "failed", "cancelled", "interrupted", "abandoned")
+
+_STORED_AS = {each: [each] for each in STATUSES} | {
+    "interrupted": ["running", "finishing"],
+    "finished": ["finished", "finishing"],
+}
 
 # Other writers get their turn between the commits of a large deletion.
 _DELETES_PER_COMMIT = 200
@@ -38,21 +44,27 @@ def select(
         filters["id"] = pack_name("run id", run_id)
     if conversation is not None:
         filters["conversation"] = pack_name("conversation", conversation)
-    if status is not None and not filters:  # Or SQLite may prefer its index to a narrower one.
-        filters["status"] = "running" if status == "interrupted" else status
     where = " AND ".join(f"{column} = ?" for column in filters) or "1 = 1"
     values = list(filters.values())
-    unheld = _unheld(tx, f"status = 'running' AND {where}", values)
-    shown = f"CASE WHEN status = 'running' AND {unheld} THEN 'interrupted' ELSE status END"
-    if status is not None:
-        where += f" AND {shown} = ?"
-        values.append(status)
-    rows = tx.db.read(
-        f"SELECT id, {shown}, conversation, labels, created, updated FROM graphai_runs "
-        f"WHERE {where} ORDER BY num DESC LIMIT ?",
-        [*values, 2**62 if limit is None else min(limit, 2**62)],
+    going = "status IN ('running', 'finishing')"
+    shown = (
+        f"CASE WHEN {going} AND {_unheld(tx, f'{going} AND {where}', values)} THEN 'interrupted' "
+        "WHEN status = 'finishing' THEN 'finished' ELSE status END"
     )
-    return [unpack_info(row) for row in rows]
+    searches = [where]
+    if status is not None:
+        values.append(status)
+        if not filters:  # Or SQLite may prefer its index to a narrower one. `IN` would need a sort.
+            searches = [f"status = '{each}'" for each in _STORED_AS[status]]
+        searches = [f"{each} AND {shown} = ?" for each in searches]
+    rows: list[Row] = []
+    for search in searches:
+        rows += tx.db.read(
+            f"SELECT num, id, {shown}, conversation, labels, created, updated FROM graphai_runs "
+            f"WHERE {search} ORDER BY num DESC LIMIT ?",
+            [*values, 2**62 if limit is None else min(limit, 2**62)],
+        )
+    return [unpack_info(row[1:]) for row in sorted(rows, reverse=True)[:limit]]
 
 
 def one(tx: Transaction, run_id: str) -> RunInfo:
@@ -74,9 +86,21 @@ def copy(tx: Transaction, run_id: str, new_id: str, step: int | None) -> RunInfo
     tx.db.write(
         "INSERT INTO graphai_records SELECT ?, step, kind, call_id, node, started, ended, "
         "checksum, body FROM graphai_records WHERE run = ? AND step <= ? ORDER BY step",
-        (num, source.num, last if step is None else step),
+        (num, source.num, last if step is None else _whole(tx, source.num, step)),
     )
     return one(tx, new_id)
+
+
+def _whole(tx: Transaction, num: int, step: int) -> int:
+    """The step to end a copy at, so that it has a `state` record only with all of its calls."""
+    [(kind, node, body)] = tx.db.read(
+        "SELECT kind, node, body FROM graphai_records WHERE run = ? AND step = ?", (num, step)
+    )
+    if kind == "state" and node:
+        return step - 1
+    if kind in ("call", "failure") and '"saves"' in body:
+        return step + int(json.loads(body).get("saves", (0, 0))[1])
+    return step
 
 
 def delete(tx: Transaction, run_id: str) -> int | None:

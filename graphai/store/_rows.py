@@ -36,8 +36,8 @@ class Record(NamedTuple):
 class RunInfo:
     """A stored run. `updated` is the time of its last write, by the writer's clock.
 
-    `status` is running, interrupted (running, but held by nobody), paused, finished, failed,
-    cancelled or abandoned.
+    `status` is running, interrupted (held by nobody, though it or a background branch had not
+    ended), paused, finished, failed, cancelled or abandoned.
     """
 
     id: str

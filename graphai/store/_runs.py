@@ -9,7 +9,9 @@ from ._refusals import RefusedError, refusal
 from ._rows import Record, pack_name, pack_record, unescape, unpack_record
 from ._transaction import Lease, Transaction
 
-SETTABLE = ("running", "paused", "finished", "failed", "cancelled")
+SETTABLE = ("running", "paused", "finishing", "finished", "failed", "cancelled")
+"""A run is "finishing" while its background branches have not all ended. Users see that as
+finished while it is held, and as interrupted when it is not."""
 
 
 class Run(NamedTuple):

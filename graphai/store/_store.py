@@ -171,7 +171,7 @@ class Store:
         """Copies a run's records, up to and including `step`, to a run that can be resumed.
 
         The copy is "interrupted". It keeps the labels and the pinned memory, but is part of no
-        conversation.
+        conversation. Calls that were saved together with a change to `state` are never parted.
         """
         return await self._do(Access.EXCLUSIVE, lambda tx: _catalog.copy(tx, run_id, new_id, step))
 

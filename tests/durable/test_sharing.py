@@ -113,6 +113,17 @@ async def test_arms_that_are_saved_together_each_keep_their_object_in_state(sqli
     assert {*map(id, result["out"])} == {*map(id, result.state["rows"])}
 
 
+async def test_a_copy_never_parts_calls_from_the_state_that_they_were_saved_with(store):
+    async def work(state):
+        state["n"] = state.get("n", 0) + 1
+        await checkpoint()
+
+    await mapped(work).execute({"items": [0, 1, 2]}, store=store, run_id="r")
+    for record in await store.history("r"):
+        await store.copy("r", name := f"cut {record.step}", step=record.step)
+        assert (await mapped(work).resume(name, store=store)).state == {"n": 3}
+
+
 def shared_by_a_cancelled_call(g):
     async def slow(queue, state):
         state["queue"] = queue
