@@ -1,6 +1,6 @@
 """Every error that graphai raises. A node's own exception is raised as it is, never wrapped."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -105,6 +105,14 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
     close = get_close_matches(str(name), [str(each) for each in known])
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def unprovided(key: str, known: Collection[str], hint: str = "") -> str:
+    """What a `MissingInputError` says after it has named the node."""
+    return (
+        f"needs {key!r}, but neither the input nor a node before it provides that."
+        f"{suggestion(key, known)}{hint} Keys here: {listing(known)}."
+    )
 
 
 def check_count(what: str, value: object) -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..errors import MissingInputError, listing, suggestion
+from ..errors import MissingInputError, unprovided
 from ._outcome import ROUTING, Outcome, declared, failed
 from ._schemas import Invalid
 from ._scope import ITEM, public
@@ -39,9 +39,5 @@ async def call_python(visit: Visit) -> Outcome:
 def _missing(visit: Visit, key: str) -> Outcome:
     # The step was given only the keys that it reads.
     keys = dict.fromkeys([*visit.ctx._call.path.values.visible(), *visit.context])
-    known = list(public(keys))
-    reason = (
-        f"It needs {key!r}, but neither the input nor a node before it provides that."
-        f"{suggestion(key, known)} Keys here: {listing(known)}."
-    )
+    reason = f"It {unprovided(key, public(keys))}"
     return failed(reason, cause=MissingInputError(reason, node=visit.stage.id, key=key))
