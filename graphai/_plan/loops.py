@@ -129,7 +129,8 @@ class Loops:
         self._leaving = 0  # The routers with an edge out of the loop that they are now in.
         ways = {vertex: vertex.out for part in parts for vertex in part}
         edges = [(source, to) for source in ways for to in source.out]
-        loops = self._divide(Loop([], entries={parts[0][0]}, edges=edges), parts, ways)
+        whole = Loop([], entries={vertex for vertex in ways if vertex.id == 0}, edges=edges)
+        loops = self._divide(whole, parts, ways)
         for loop in loops:
             loop.blocks, loop.edges = [self._blocks.build(loop.blocks)], []
         for loop in loops:

@@ -48,7 +48,7 @@ class Reach:
         self._all = union(join.bit for join in self.joins)
         self._backs = union(join.bit for join in self.joins if join.returns)
         self.end.earlier = ~self.end.bit
-        self.loops = Loops(parts, self._among)
+        self.loops = Loops(parts if len(self.joins) > 1 else [], self._among)
         self._order_ways_back()
         self._masks = self._solve(self._all, ())
         self._study_needs()
@@ -149,9 +149,11 @@ class Reach:
         if not joins:
             return {}
         spread = partial(self.upstream.spread, fence=fence)
+        # A way back starts at its router, since a router can always get round to itself.
         seeds: Masks = {join.out[0] if join.returns else join: join.bit for join in joins}
         barred: Masks = {join: join.earlier for join in joins if join.into}
         masks = spread(seeds, barred)
+        # For each join in a router's loop, the earlier ones that it may not wait for.
         unheld = {
             join: earlier & ~self._below[self.dominators[join]]
             for join, earlier in barred.items()
@@ -201,7 +203,7 @@ class Reach:
         return masks, ~self._both(back.earlier) | masks[router] >> self._far << self._far
 
     def _table(self, returning: int) -> list[int]:
-        """Only the first is filled in, as an arm sees few of the vertices."""
+        """With a way back, a table fills in as it is read, for an arm sees few of the vertices."""
         backs = [back for back in self._among(returning) if back.earlier]
         mask_at = partial(self._mask_at, ~self._both(self._backs & ~returning), backs)
         if returning:
