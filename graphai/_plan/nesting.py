@@ -207,8 +207,8 @@ class Nest:
 
     def onward(self, vertex: Vertex, floor: int) -> list["Place"]:
         """Where a path may be next. Of the routers above `floor` only the last is remembered."""
-        opened = islice(self.chain(), self.depth - floor)
-        if vertex in self.geometry.reach.looping and any(nest.fork is vertex for nest in opened):
+        opened = list(self.chain()) if vertex in self.geometry.reach.looping else []
+        if any(nest.fork is vertex for nest in opened[: self.depth - floor]):
             return []
         if isinstance(vertex, Map):
             return [(way, self.arm(vertex, way, Kind.ITEM)) for way in vertex.out]

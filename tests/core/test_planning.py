@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from graphai import Graph, node, router
+from graphai import Graph, GraphCompileError, node, router
 from graphai._plan.topology import Upstream, dominators, forward, reachable
 from graphai._plan.vertices import Vertex
 
@@ -153,3 +153,19 @@ def test_a_deep_copy_of_a_compiled_graph_runs(shape):
     twin = copy.deepcopy(graph)
     twin.execute_sync({}, state=(visits := {}))
     assert visits[graph.end_node.name] == 0
+
+
+def test_a_failed_static_arm_is_followed_past_a_join_that_closes_the_map_around_it():
+    @node
+    async def broken():
+        raise ValueError("broken")
+
+    builder = Builder()
+    source, graph = builder.last, builder.graph
+    worker, other, left, right, closer, end = (builder.add() for _ in range(6))
+    graph.add_map(source, worker, over="items").set_end_node(end)
+    graph.add_parallel(worker, [broken, other], on_error="collect")
+    graph.add_parallel(broken, [left, right]).add_join([left, right], closer, fork=source)
+    graph.add_join([closer, other], end)
+    with pytest.raises(GraphCompileError, match="No join gathers"):
+        graph.execute_sync({"items": [1]})
