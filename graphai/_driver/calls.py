@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 class Call:
     entry: "Entry | None" = None  # Its record in the making, in a durable run.
     timer: Timer | None = None
+    _id = ""
 
     def __init__(self, flow: "Flow", path: Path, step: Step) -> None:
         self.flow = flow
@@ -35,9 +36,16 @@ class Call:
         self.run = flow.run
         self.remembered: dict[str, Any] = {}  # Answers and `once` results, for later attempts.
 
-    @cached_property
+    @property
     def id(self) -> str:
-        return self.flow.prefix + self.path.call_id
+        # Not `cached_property`, whose lock costs more than the id before Python 3.12.
+        if not self._id:
+            self._id = self.flow.prefix + self.path.call_id
+        return self._id
+
+    @id.setter
+    def id(self, given: str) -> None:
+        self._id = given
 
     async def make(self) -> Any:
         """The call's output, from the journal if it is there."""
@@ -45,9 +53,10 @@ class Call:
         work: Callable[[], Awaitable[Any]] = self._attempts
         # A subgraph's own calls are recorded in its place.
         if journal is not None and step.node.subgraph is None:
-            if record := await journal.recall(self.id, self.path, self.flow):
-                return journal.replay(record, self.path, self.flow)
-            self.entry = journal.entry(self.flow, self.path, self.id, step.name)
+            flow, path = self.flow, self.path
+            if journal.replaying and (record := await journal.recall(self.id, path, flow)):
+                return journal.replay(record, path, flow)
+            self.entry = journal.entry(flow, path, self.id, step.name)
             work = partial(self.entry.record, work)
         if not run.listeners or step.selects:
             return await work()
@@ -90,7 +99,7 @@ class Call:
         work: Callable[[], Awaitable[Any]]
         if node.subgraph is not None:
             work, view = partial(self._subgraph, attempt), None
-            if journal is not None and (past := await journal.setback(self, attempt)):
+            if journal and journal.replaying and (past := await journal.setback(self, attempt)):
                 return await self._recover(*past, attempt)
         else:
             # Outside the `try`, so that no retry or fallback hides a missing argument.

@@ -29,6 +29,7 @@ Work = Callable[[], Awaitable[Any]]
 
 class Entry:
     step = 0
+    ended = 0  # By the clock of the watch, if it has waited for company.
     turn: Turn | None = None
     scratch: "Scratch | None" = None  # If it takes `state`, or an object that is in it.
     takes_state = False
@@ -130,29 +131,36 @@ class Entry:
             before |= scratch.before()
         return Encoder(journal.classes, before)
 
-    async def _succeeded(self, output: Any) -> None:
-        watch, scratch = self.journal.watch, self.scratch
-        ended = watch.now()
-        if scratch is None and self.path.fork is not None and watch.large(self.arguments):
-            # So that one look at what they share serves all that end now.
-            await cancel_shielded_checkpoint()
-        if not self.path.running:
-            return
-        if scratch is not None and (scratch.held or scratch.changing - {self}):
+    def _in_company(self) -> bool:
+        """Whether to let the calls that end now catch up, so that one look serves them all."""
+        if self.scratch is not None:
+            return self.scratch.crowded()
+        return self.path.fork is not None and self.journal.watch.large(self.arguments)
+
+    def _succeeded(self, output: Any) -> None:
+        scratch = self.scratch
+        if scratch is not None and scratch.keeps_waiting(self):
             # Its record may have to wait, but what cannot be stored must fail it here.
-            changed = watch.changes(self.arguments)
+            changed = self.journal.watch.changes(self.arguments, self.ended)
+            tried = scratch.tried if self.ended else {}
+            changed = [each for each in changed if tried.get(id(each[1]), 0) < (self.ended or 1)]
             outcomes.of_output(self._encoder(self.arguments), self.node, changed, output)
+            tried |= {id(source): self.journal.watch.now() for _, source, _ in changed}
             self._output = output
         else:
             self._output = output
-            self.settle(ended)
+            self.settle(self.ended)
 
     async def record(self, work: Work) -> Any:
         journal, paused = self.journal, False
         try:
             try:
                 output = await work()
-                await self._succeeded(output)
+                if self._in_company():
+                    self.ended = journal.watch.now()
+                    await cancel_shielded_checkpoint()
+                if self.path.running:
+                    self._succeeded(output)
             except Exception as error:
                 if self.path.running:
                     self.kind = "failure"
@@ -170,9 +178,10 @@ class Entry:
             raise
         finally:
             # A later call records what a cancelled one changed, so that stays watched.
-            end = journal.watch.take_back if paused else journal.watch.end_unless_changed
-            for arguments in *self._spoiled, self.arguments:
-                end(arguments)
+            if self.arguments or self._spoiled:
+                end = journal.watch.take_back if paused else journal.watch.end_unless_changed
+                for arguments in *self._spoiled, self.arguments:
+                    end(arguments)
             if self.scratch is not None:
                 self.scratch.leave(self, paused)
             if self.turn is not None:
@@ -184,20 +193,9 @@ class Entry:
         if scratch is not None:
             scratch.leave(self)
         if scratch is not None and due:
-            scratch.held.append(self)
-            try:
-                await scratch.quiet(self)
-                if self in scratch.held:
-                    if not self.path.running:
-                        return
-                    held = [each for each in scratch.held if each.path.running]
-                    written = journal.hold.append(scratch.save(self.node, held))
-                    for each in held:
-                        each.written = written
-                        scratch.held.remove(each)
-            finally:
-                if self in scratch.held:
-                    scratch.held.remove(self)
+            await scratch.commit(self)
+            if self.turn is None:  # It was cancelled while it was held back.
+                return
         else:
             self.settle()
             self.written = journal.hold.append([self.make()])

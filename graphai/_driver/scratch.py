@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .entries import Entry
     from .journal import Journal
 
+_CROWD = 8
+
 
 class Scratch:
     def __init__(
@@ -43,14 +45,15 @@ class Scratch:
         self.watch = journal.watch
         self.past = deque(past)  # The records that a replay has yet to reach.
         self._lent: dict[int, dict[int, Any]] = {}  # For each of those, its calls' objects.
-        self.held: list[Entry] = []
+        self.held: dict[Entry, None] = {}  # In the order they ended.
+        self.tried: dict[int, int] = {}  # When one of those found a container storable, by its id.
         self.changing: set[Entry] = set()  # The calls in progress that have changed it,
         self._taking: set[Entry] = set()  # and all that take it or a part of it.
         self._resting: set[Entry] = set()
         self._paused: set[Entry] = set()  # Those whose changes are to be undone.
         self._suspects: dict[Any, set[frozenset[Entry]]] = {}  # For each unsaved change to a key.
         self._tangle: StoreError | None = None
-        self._quiet = anyio.Event()
+        self._quiet: anyio.Event | None = None
 
     def reach(self, step: int) -> dict[int, Any]:
         """Restores the records before `step`. Returns the objects lent to that one so far."""
@@ -106,8 +109,9 @@ class Scratch:
         if self._tangle is not None:
             journal.broken = self._tangle
             raise self._tangle
+        now = self.watch.now()
         for call in calls:
-            call.settle()
+            call.settle(now)
         encoder, records = Encoder(journal.classes, self.before()), []
         if found := shadows.changes(encoder.before):
             body = dumps(encoder.changes(f"Node {node!r}", found))
@@ -117,6 +121,7 @@ class Scratch:
                 call.body["saves"] = [records[0].step, len(calls) - position]
                 call.lend(encoder)
         self._suspects.clear()
+        self.tried.clear()
         return records + [call.make() for call in calls]
 
     # Who has changed it.
@@ -179,7 +184,16 @@ class Scratch:
         if call in self.changing:
             return True
         # A glance misses some changes, and nobody has saved those of a call that was cancelled.
-        return call in self._taking and not self.changing and bool(shadows.changes(self.before()))
+        looks = call in self._taking and not self.changing
+        return looks and bool(self.watch.changes(self.watched, call.ended))
+
+    def crowded(self) -> bool:
+        """Whether so many calls take it that those which end together should be saved together."""
+        return len(self._taking) >= _CROWD
+
+    def keeps_waiting(self, call: "Entry") -> bool:
+        """Whether the record of `call` may have to wait for others."""
+        return bool(self.held) or len(self.changing) > (call in self.changing)
 
     def leave(self, call: "Entry", paused: bool = False) -> None:
         self._taking.discard(call)
@@ -191,8 +205,9 @@ class Scratch:
                 self._blame(self._taking)
             if not self.changing:
                 self._take_back()
-                self._quiet.set()
-                self._quiet = anyio.Event()
+                if self._quiet is not None:
+                    self._quiet.set()
+                    self._quiet = None
 
     def _take_back(self) -> None:
         """Undoes what paused calls did, since they will start again."""
@@ -214,12 +229,23 @@ class Scratch:
         self._glance.changed()
         del self._suspects[key]
 
-    async def quiet(self, call: "Entry") -> None:
-        """Waits until the state can be saved, or another call has saved it with `call`."""
-        while self.changing and call in self.held:
-            await self._quiet.wait()
-            if call in self.held and not self.changing:
-                self._blame(self._taking)
+    async def commit(self, call: "Entry") -> None:
+        """Holds `call` back until the state can be saved, by it or another, and records them."""
+        self.held[call] = None
+        try:
+            while self.changing and call in self.held:
+                self._quiet = self._quiet or anyio.Event()
+                await self._quiet.wait()
+                if call in self.held and not self.changing:
+                    self._blame(self._taking)
+            if call in self.held and call.path.running:
+                calls = [each for each in self.held if each.path.running]
+                written = self.journal.hold.append(self.save(call.node, calls))
+                for each in calls:
+                    each.written = written
+                    del self.held[each]
+        finally:
+            self.held.pop(call, None)
 
 
 def _tangled(key: Any, calls: set["Entry"], paused: set["Entry"]) -> StoreError:

@@ -7,7 +7,6 @@ which keeps a growing history from being stored again at each step, and keeps it
 import json
 from collections.abc import Mapping
 from enum import Enum
-from functools import cached_property
 from itertools import compress, count, islice
 from operator import is_, is_not
 from typing import Any
@@ -20,6 +19,9 @@ from .scalars import WRITERS
 from .shadows import Changes, Shadow
 
 _LONG = 64  # A shorter string is cheaper to write out than to point at.
+
+_SEQUENCES = (list, tuple)
+_TEXT = frozenset({str})
 
 _Run = tuple[Place, int, int]  # A list in the arguments, and the start and length of a part of it.
 
@@ -81,9 +83,11 @@ class Encoder:
 
     def _pointer(self, container: Any) -> Any:
         """How to refer to `container`, if it is in the arguments or already in this record."""
-        if known := self._find(container):
-            return tagged("ref", known)
-        written = self._written.get(id(container))
+        number = id(container)
+        for key, before in self.before.items():
+            if type(before) is Shadow and before.parts_of(number) is not None:
+                return tagged("ref", (key, *before.steps_to(number)))
+        written = self._written.get(number)
         return written and tagged("again", written[0])
 
     @staticmethod
@@ -116,12 +120,15 @@ class Encoder:
             return tagged("ref", place)
         if pointer := self._pointer(value):
             return pointer
-        name = None if kind in (list, dict, set) else self._name(kind)
         self._written[id(value)] = len(self._written), value
-        content = self._content(value, base, place)
+        if kind is list:
+            return self._list(value, base, place)
+        if kind is dict:
+            return self._dict(value, base, place)
         if kind is set:
-            return tagged("set", content)
-        return content if name is None else tagged("object", content, of=name)
+            return tagged("set", self._content(value, base, place))
+        name = self._name(kind)
+        return tagged("object", self._content(value, base, place), of=name)
 
     def _content(self, value: Any, base: Any, place: Place) -> Any:
         if isinstance(value, list | set):
@@ -159,11 +166,18 @@ class Encoder:
         return before.parts_of(id(base)) if type(before) is Shadow else None
 
     def _list(self, value: list[Any], base: Any, place: Place) -> Any:
-        own = self._held(base, place) if isinstance(base, list | tuple) else None
+        own = self._held(base, place) if isinstance(base, _SEQUENCES) else None
+        lists = [
+            (each.parts, (key,))
+            for key, each in (self.before.items() if len(value) > 2 else ())
+            if type(each) is Shadow and isinstance(each.source, _SEQUENCES)
+        ]
+        if own is None and not lists:
+            return list(map(self._value, value))
         items: list[Any] = []
         sliced, position = False, 0
         while position < len(value):
-            run = self._run(value, position, own, place)
+            run = self._run(value, position, own, place, lists)
             if run is None:
                 like: tuple[Any, ...] = ()
                 if own is not None and position < len(own):
@@ -175,13 +189,15 @@ class Encoder:
                 sliced, position = True, position + run[2]
         return tagged("list", items) if sliced else items
 
-    def _run(self, value: list[Any], at: int, own: list[Any] | None, place: Place) -> _Run | None:
+    def _run(
+        self, value: list[Any], at: int, own: list[Any] | None, place: Place, lists: list[Any]
+    ) -> _Run | None:
         """The stretch of an argument that `value` has at `at`, if it is worth naming."""
         # A reducer tells the old items of its list from new ones by identity, so even one counts.
         if own is not None and (run := self._stretch(value, at, own, place)):
             return run if run[2] > 2 or not _is_unique(value[at]) else None
         if len(value) - at > 2:
-            for parts, start in self._lists:
+            for parts, start in lists:
                 run = None if parts is own else self._stretch(value, at, parts, start)
                 if run and run[2] > 2:
                     return run
@@ -201,8 +217,8 @@ class Encoder:
         return place, start, next(compress(count(), differs), most)
 
     def _dict(self, value: dict[Any, Any], base: Any, place: Place) -> Any:
-        old = held if type(held := self._held(base, place)) is dict else {}
-        if not old and all(type(key) is str and key != "$" for key in value):
+        old = held if base is not None and type(held := self._held(base, place)) is dict else {}
+        if not old and "$" not in value and _TEXT.issuperset(map(type, value)):
             return {key: self._value(each) for key, each in value.items()}
         # Worth an edit only if the old keys are all still there, and still first.
         edit = len(old) > 2 and len(value) >= len(old) and all(map(is_, value, old))
@@ -228,14 +244,6 @@ class Encoder:
             return dict(pairs)
         return tagged("dict", pairs)
 
-    @cached_property
-    def _lists(self) -> list[tuple[list[Any], Place]]:
-        return [
-            (each.parts, (key,))
-            for key, each in self.before.items()
-            if type(each) is Shadow and isinstance(each.source, list | tuple)
-        ]
-
     def _near(self, text: str) -> Place | None:
         """Where `text` is an argument, or directly inside one."""
         for key, before in self.before.items():
@@ -244,13 +252,6 @@ class Encoder:
             indexed = type(before) is Shadow and before.has_text and type(before.source) is not set
             if indexed and (step := before.step_of(text, before.parts)) is not None:
                 return key, step
-        return None
-
-    def _find(self, container: Any) -> Place | None:
-        """Where `container` is in the arguments, at any depth."""
-        for key, before in self.before.items():
-            if type(before) is Shadow and before.parts_of(id(container)) is not None:
-                return key, *before.steps_to(id(container))
         return None
 
     def error(self, error: Exception) -> Any:

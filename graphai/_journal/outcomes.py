@@ -13,7 +13,7 @@ def of_output(encoder: Encoder, node: str, changed: Changes, output: Any) -> dic
     body: dict[str, Any] = {}
     if changed:
         body["changed"] = encoder.changes(who, changed)
-    if isinstance(output, dict | Mapping):
+    if isinstance(output, (dict, Mapping)):
         body["output"] = encoder.fields(who, output)
     elif output is not None:
         body["value"] = encoder.field(who, "choice", output)

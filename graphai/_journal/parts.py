@@ -24,7 +24,7 @@ def contents(value: Any) -> Any:
     """A shallow copy, as a list or a dict."""
     if type(value) is dict:
         return value.copy()
-    return list(value) if isinstance(value, list | tuple | set) else attributes(value)
+    return list(value) if isinstance(value, (list, tuple, set)) else attributes(value)
 
 
 def leads(old: Any, now: Any) -> bool:

@@ -7,8 +7,8 @@ they held. A shadow never changes once made, and the next one shares the blocks 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, compress, count, islice
-from operator import is_, is_not
+from itertools import chain, compress, count, islice, repeat
+from operator import is_, is_not, not_
 from typing import Any
 
 from .._values.isolation import SCALARS
@@ -69,10 +69,14 @@ class Shadow:
         kind: type = type(value)
         if holds_others(kind) and self.parts_of(id(value)) is None:
             return None
-        if id(parts) not in self._steps:
+        if id(parts) not in self._steps:  # Most are asked once, for one new item, so index later.
+            self._steps[id(parts)] = {}
+            if not any(map(is_, values_of(parts), repeat(value))):
+                return None
+        if not (index := self._steps[id(parts)]):
             steps = map(step_to, count(), parts) if type(parts) is dict else count()
-            self._steps[id(parts)] = dict(zip(map(id, values_of(parts)), steps, strict=False))
-        return self._steps[id(parts)].get(id(value))
+            index.update(zip(map(id, values_of(parts)), steps, strict=False))
+        return index.get(id(value))
 
     def changed(self) -> list[int]:
         """The ids of the containers that no longer hold the same parts."""
@@ -81,34 +85,35 @@ class Shadow:
         return self.changed_below() if same else [id(self.source), *self.changed_below()]
 
     def changed_below(self) -> list[int]:
-        return [number for block in self._blocks for number in block.changed()]
+        return [number for block in self._blocks for number in block.changed(self.inside)]
 
     def found(self, name: str, numbers: list[int]) -> Changes:
         inside, top = self.inside, (self.source, self.parts)
         return [((name, *self.steps_to(each)), *inside.get(each, top)[:2]) for each in numbers]
 
-    def moved(self, newer: Mapping[int, Any], recorded: Recorded) -> "Shadow":
-        """Its successor, in which the containers with the ids in `newer` hold those parts."""
-        parts, edited = newer.get(id(self.source), self.parts), newer.keys() & self.inside.keys()
-        if parts is self.parts and not edited:
+    def moved(self, edits: Mapping[int, "Edit"], recorded: Recorded) -> "Shadow":
+        """Its successor, which has these edits, each under the id of its container."""
+        edited, top = edits.keys() & self.inside.keys(), edits.get(id(self.source))
+        starts = {each: edits[each].first_new(self.inside[each][1]) for each in edited}
+        if top is not None:
+            starts[0] = top.first_new(self.parts)
+        if not starts:
             return self
-        starts = {each: _first_new(self.inside[each][1], newer[each]) for each in edited}
-        if parts is not self.parts:
-            starts[0] = _first_new(self.parts, parts)
 
         def known(number: int) -> Any:
-            held = newer.get(number, self.parts_of(number))
+            held = edits[number].parts if number in edits else self.parts_of(number)
             return recorded(number) if held is None else held
 
+        parts = known(id(self.source))
         if -1 in starts.values():
             return Shadow(self.source, parts)._explore({0: 0}, known)
         made = self._copy(self.source, parts)
         for each in edited:
             source, _, above, step = self.inside[each]
-            made.inside[each] = source, newer[each], above, step
+            made.inside[each] = source, edits[each].parts, above, step
         for at, block in enumerate(self._blocks if edited else ()):
             if not edited.isdisjoint(block.numbers):
-                made._blocks[at] = _Block(block.group, block.numbers, made.inside)
+                made._blocks[at] = _Block(block.group, block.numbers)
         return made._explore(starts, known)
 
     def _copy(self, source: Any, parts: Any) -> "Shadow":
@@ -157,44 +162,56 @@ class Shadow:
             blocks.remove(last)
             numbers = last.numbers + numbers
         for start in range(0, len(numbers), _BLOCK):
-            blocks.append(_Block(group, numbers[start : start + _BLOCK], self.inside))
+            blocks.append(_Block(group, numbers[start : start + _BLOCK]))
 
 
 class _Block:
-    """Some containers of one group, and all that they held."""
+    """The ids of some containers of one group. All the shadows that share it show them alike."""
 
-    __slots__ = ("group", "items", "numbers", "parts", "sizes", "sources", "values", "views")
+    __slots__ = ("group", "held", "numbers")
 
-    def __init__(self, group: type, numbers: list[int], inside: Mapping[int, _Cell]) -> None:
+    def __init__(self, group: type, numbers: list[int]) -> None:
         self.group, self.numbers = group, numbers
-        self.sources, self.parts, _, _ = zip(*map(inside.__getitem__, numbers), strict=True)
-        self.sizes = list(map(len, self.parts))
-        self.items = list(_flat(self.parts))
-        self.values = [] if group is list else list(_flat(map(dict.values, self.parts)))
-        self.views = list(map(dict.values, self.sources)) if group is dict else []
+        self.held: tuple[Any, ...] = ()  # Laid out at the first look, which many never get.
 
-    def changed(self) -> Sequence[int]:
-        now: Sequence[Any] = self.sources
-        views: Any = self.views
+    def changed(self, inside: Mapping[int, _Cell]) -> Sequence[int]:
+        if not self.held:
+            now, old, _, _ = zip(*map(inside.__getitem__, self.numbers), strict=True)
+            views: Any = list(map(dict.values, now)) if self.group is dict else ()
+            values = () if self.group is list else list(_flat(map(dict.values, old)))
+            self.held = now, views, old, list(map(len, old)), list(_flat(old)), values
+        now, views, old, sizes, items, values = self.held
         if self.group is object:
-            now = list(map(attributes, now))
+            now = tuple(map(attributes, now))
             views = map(dict.values, now)
         if (
-            list(map(len, now)) == self.sizes
-            and all(map(is_, _flat(now), self.items))
-            and all(map(is_, _flat(views), self.values))
+            list(map(len, now)) == sizes
+            and all(map(is_, _flat(now), items))
+            and all(map(is_, _flat(views), values))
         ):
             return ()
-        same = map(_same, self.parts, now)
-        return [number for number, kept in zip(self.numbers, same, strict=True) if not kept]
+        return list(compress(self.numbers, map(not_, map(_same, old, now))))
 
 
 def _same(old: Any, now: Any) -> bool:
     return len(now) == len(old) and leads(old, now)
 
 
+class Edit:
+    """What a container holds now that the journal has its change."""
+
+    def __init__(self, container: Any) -> None:
+        self.parts = contents(container)
+        self._old, self._first = None, 0  # The many shadows that hold it mostly ask the same.
+
+    def first_new(self, old: Any) -> int:
+        """From where it may hold other containers than `old`, or -1 if one may be gone or moved."""
+        if old is not self._old:
+            self._old, self._first = old, _first_new(old, self.parts)
+        return self._first
+
+
 def _first_new(old: Any, new: Any) -> int:
-    """From where `new` may hold other containers than `old`, or -1 if one may be gone or moved."""
     if leads(old, new):
         return len(old)
     gone = values_of(old)

@@ -10,8 +10,7 @@ from typing import Any
 
 from .._values.isolation import SCALARS
 from . import shadows
-from .parts import contents
-from .shadows import Changes, Shadow
+from .shadows import Changes, Edit, Shadow
 
 Arguments = Mapping[str, Any]
 
@@ -114,10 +113,10 @@ class Watch:
     def recorded(self, found: Changes) -> None:
         """Moves every shadow on, now that the journal has these changes."""
         self._list()
-        newer = {id(source): contents(source) for _, source, _ in found}
-        numbers = {number for each in newer for number in self._holders.get(each, ())}
+        edits = {id(source): Edit(source) for _, source, _ in found}
+        numbers = {number for each in edits for number in self._holders.get(each, ())}
         olds = {*map(self._open.__getitem__, numbers), *self._last.values()}
-        moved = {old: old.moved(newer, self._parts) for old in olds}
+        moved = {old: old.moved(edits, self._parts) for old in olds}
         self._last = {key: moved[last] for key, last in self._last.items()}
         for number in numbers:
             old = self._open[number]

@@ -50,6 +50,8 @@ class RunInfo:
 
 def escape(text: str) -> str:
     """Spells out NUL, which PostgreSQL refuses, and lone surrogates, which UTF-8 does."""
+    if text.isprintable() and "\\" not in text:
+        return text
     return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

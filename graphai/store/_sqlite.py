@@ -56,6 +56,8 @@ class SQLite:
         exists = self._exists()
         self.write("PRAGMA synchronous = FULL")
         self.write("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
+        # A log starts empty, and a sync that grows it is slower than one that writes over it.
+        self.read("PRAGMA wal_autocheckpoint = 250")
         self._use_wal()
         if not exists:
             self.begin(Access.EXCLUSIVE)
