@@ -138,14 +138,14 @@ class Entry:
         return self.path.fork is not None and self.journal.watch.large(self.arguments)
 
     def _succeeded(self, output: Any) -> None:
-        scratch = self.scratch
+        watch, scratch = self.journal.watch, self.scratch
         if scratch is not None and scratch.keeps_waiting(self):
             # Its record may have to wait, but what cannot be stored must fail it here.
-            changed = self.journal.watch.changes(self.arguments, self.ended)
-            tried = scratch.tried if self.ended else {}
-            changed = [each for each in changed if tried.get(id(each[1]), 0) < (self.ended or 1)]
-            outcomes.of_output(self._encoder(self.arguments), self.node, changed, output)
-            tried |= {id(source): self.journal.watch.now() for _, source, _ in changed}
+            ended = self.ended or watch.now()
+            changed = watch.changes(self.arguments, ended)
+            untried = [each for each in changed if scratch.tried.get(id(each[1]), 0) < ended]
+            outcomes.of_output(self._encoder(self.arguments), self.node, untried, output)
+            scratch.tried |= {id(source): watch.now() for _, source, _ in untried}
             self._output = output
         else:
             self._output = output

@@ -20,6 +20,7 @@ from .shadows import Changes, Shadow
 
 _LONG = 64  # A shorter string is cheaper to write out than to point at.
 
+_EXACT = 1 << 53  # A greater integer may be rounded by whoever else reads the JSON.
 _SEQUENCES = (list, tuple)
 _TEXT = frozenset({str})
 
@@ -100,7 +101,7 @@ class Encoder:
         kind = type(value)
         if kind is str:
             return value if len(value) < _LONG else self._text(value, base, place)
-        if value is None or kind is bool or kind is float or (kind is int and abs(value) < 1 << 53):
+        if value is None or kind is bool or kind is float or (kind is int and abs(value) < _EXACT):
             return value
         if kind in WRITERS:
             tag, write = WRITERS[kind]
@@ -173,7 +174,7 @@ class Encoder:
             if type(each) is Shadow and isinstance(each.source, _SEQUENCES)
         ]
         if own is None and not lists:
-            return list(map(self._value, value))
+            return value.copy() if _are_numbers(value) else list(map(self._value, value))
         items: list[Any] = []
         sliced, position = False, 0
         while position < len(value):
@@ -267,6 +268,14 @@ class Encoder:
                 return data
             data |= {"whole": whole, "of": self.classes.names.get(kind, kind.__name__)}
         return data
+
+
+def _are_numbers(items: list[Any]) -> bool:
+    """Whether it is a long list that JSON can hold as it is, such as an embedding."""
+    if len(items) < 16:
+        return False
+    kinds = set(map(type, items))
+    return kinds == {float} or (kinds == {int} and max(map(abs, items)) < _EXACT)
 
 
 def _is_unique(value: Any) -> bool:

@@ -74,7 +74,8 @@ class Glance:
                 view = _Object(value) if has_fields(kind) else value
                 self._live.setdefault(key, []).append(view)
                 self._copies.setdefault(key, []).append(value := view.copy())
-            values += values_of(value)
+            if not SCALARS.issuperset(map(type, values_of(value))):
+                values += values_of(value)
 
 
 class _Object:

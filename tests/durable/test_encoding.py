@@ -100,6 +100,8 @@ def change(dice, target, new):
 def test_a_replay_leaves_the_same_objects_after_each_call(seed):
     dice, watch = Random(seed), Watch(trusting=seed % 2)
     live = {key: made(dice, [], 3) for key in "xy"}
+    if seed % 3 == 0:  # Enough containers for several blocks.
+        live["x"] = [made(dice, [], 2) for _ in range(100)]
     replayed = deepcopy(live)
     for _ in range(5):
         picture(list(live.values()), seen := {})

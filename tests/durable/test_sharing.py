@@ -505,6 +505,31 @@ async def test_arms_that_end_together_share_one_look_at_a_shared_value(sqlite, m
     assert 0 < len(looks) < 10
 
 
+async def test_a_crowd_that_ends_together_is_saved_together(sqlite):
+    async def work(item, queue, state):
+        await checkpoint()
+        state.setdefault("rows", []).append({"n": item})
+        state["queue"] = queue
+        queue.jobs.append(item)
+
+    input = {"items": [*range(100)], "queue": Queue()}
+    whole = await mapped(work).execute(input, store=sqlite, run_id="r")
+    assert len(whole.state["rows"]) == len(whole["queue"].jobs) == 100
+    assert outcome(await mapped(work).resume("r", store=sqlite)) == outcome(whole)
+    assert [record.kind for record in await sqlite.history("r")].count("state") < 20
+
+
+async def test_what_cannot_be_stored_fails_just_its_own_call_in_a_crowd(sqlite):
+    async def work(item, state):
+        await checkpoint()
+        state[item[0]] = True
+        item.append(object() if item[0] == 7 else None)
+
+    g = mapped(work, on_error="collect")
+    result = await g.execute({"items": [[n] for n in range(20)]}, store=sqlite)
+    assert ([arm.index for arm in result.failures], len(result.state)) == ([7], 20)
+
+
 async def test_a_change_does_not_visit_the_states_of_ended_subgraphs(sqlite, monkeypatch):
     visits, moved = [], shadows.Shadow.moved
     monkeypatch.setattr(shadows.Shadow, "moved", lambda *args: visits.append(args) or moved(*args))
@@ -552,8 +577,8 @@ def containers(value):
 
 
 @examples(40)
-@given(st.integers(0, 2**32), st.sampled_from(["asyncio", "trio"]))
-def test_whatever_arms_do_to_what_they_share_a_finished_run_resumes_the_same(seed, backend):
+@given(st.integers(0, 2**32), st.sampled_from(["asyncio", "trio"]), st.sampled_from([1, 6]))
+def test_whatever_arms_do_to_what_they_share_a_finished_run_resumes_the_same(seed, backend, scale):
     async def act(ctx, **taken):
         dice = Random(f"{seed} {ctx.call_id}")
         for _ in range(dice.randrange(4)):
@@ -576,8 +601,9 @@ def test_whatever_arms_do_to_what_they_share_a_finished_run_resumes_the_same(see
         await act(ctx, queue=queue, state=state)
 
     g = Traced(types=[Queue]).wire("start; a -> b => end", start=b, a=a, b=b, end=b)
-    g.add_map("start", "a", "items", on_error="settle", max_parallel=seed % 4 + 1)
-    input = {"items": [*range(4)], "queue": Queue([*"abcd"]), "queues": [Queue([[*"efgh"]])]}
+    g.add_map("start", "a", "items", on_error="settle", max_parallel=(seed % 4 + 1) * scale)
+    input = {"items": [*range(4 * scale)], "queue": Queue([*"abcd"])}
+    input["queues"] = [Queue([[*"efgh"] for _ in range(scale**2 * 2 - 1)])]
 
     async def main():
         with tempfile.TemporaryDirectory() as folder:
