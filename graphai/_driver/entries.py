@@ -124,12 +124,10 @@ class Entry:
                 body["lends"] = lends
 
     def _encoder(self, arguments: Arguments) -> Encoder:
-        journal, scratch = self.journal, self.scratch if self.takes_state else None
-        before = journal.watch.before(arguments)
-        # It may point into the state only if a replay will find there what it found.
-        if scratch and (self in scratch.changing or not scratch.changing):
-            before |= scratch.before()
-        return Encoder(journal.classes, before)
+        before = self.journal.watch.before(arguments)
+        if self.takes_state and self.scratch is not None:
+            before |= self.scratch.before()
+        return Encoder(self.journal.classes, before)
 
     def _in_company(self) -> bool:
         """Whether to let the calls that end now catch up, so that one look serves them all."""
@@ -144,7 +142,8 @@ class Entry:
             ended = self.ended or watch.now()
             changed = watch.changes(self.arguments, ended)
             untried = [each for each in changed if scratch.tried.get(id(each[1]), 0) < ended]
-            outcomes.of_output(self._encoder(self.arguments), self.node, untried, output)
+            outcomes.of_output(trial := self._encoder(self.arguments), self.node, untried, output)
+            scratch.note_use(self, trial)
             scratch.tried |= {id(source): watch.now() for _, source, _ in untried}
             self._output = output
         else:

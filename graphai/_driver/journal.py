@@ -166,7 +166,13 @@ class Journal:
             for owner, changes in attempt.get("mirrors", {}).items()
             if owner in self._scratches
         ]
-        decoder = Decoder(self.classes, arguments)
+        # A call that was saved with it, and came first, may have had the same new objects.
+        common = {
+            pointer["v"]: lent[number]
+            for number, pointer in attempt.get("lends", ())
+            if number in lent and pointer["$"] == "again"
+        }
+        decoder = Decoder(self.classes, arguments, common)
         output = outcomes.output_of(decoder, attempt)
         if "lends" in attempt:
             lent |= decoder.fields(attempt["lends"])

@@ -116,12 +116,16 @@ class Scratch:
         if found := shadows.changes(encoder.before):
             body = dumps(encoder.changes(f"Node {node!r}", found))
             records.append(journal.record("state", self.owner, node, body))
+            if len(calls) > 1:  # They may also share what was in it only for a while.
+                encoder.number(self._glance.met.values())
             self.watch.recorded(found)
             for position, call in enumerate(calls, 1):
                 call.body["saves"] = [records[0].step, len(calls) - position]
                 call.lend(encoder)
         self._suspects.clear()
         self.tried.clear()
+        if calls:
+            self._glance.met.clear()
         return records + [call.make() for call in calls]
 
     # Who has changed it.
@@ -186,6 +190,11 @@ class Scratch:
         # A glance misses some changes, and nobody has saved those of a call that was cancelled.
         looks = call in self._taking and not self.changing
         return looks and bool(self.watch.changes(self.watched, call.ended))
+
+    def note_use(self, call: "Entry", encoder: Encoder) -> None:
+        """A call that hands on an unsaved part must be saved with it, or the two would be apart."""
+        if not self._glance.met.keys().isdisjoint(encoder.written.keys()):
+            self.changing.add(call)
 
     def crowded(self) -> bool:
         """Whether so many calls take it that those which end together should be saved together."""

@@ -5,7 +5,7 @@ which keeps a growing history from being stored again at each step, and keeps it
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from itertools import compress, count, islice
 from operator import is_, is_not
@@ -48,7 +48,7 @@ class Encoder:
         """`before` holds a shadow of each argument."""
         self.classes = classes
         self.before = before or {}
-        self._written: dict[int, tuple[int, Any]] = {}  # By id: its number, and itself.
+        self.written: dict[int, tuple[int, Any]] = {}  # By id: its number, and itself.
 
     def field(self, who: str, key: Any, value: Any) -> Any:
         """Encodes `value`. `who` and `key` are for the error."""
@@ -73,10 +73,16 @@ class Encoder:
                 raise self._refusal(who, place[0], error) from None
         return encoded
 
+    def number(self, containers: Iterable[Any]) -> None:
+        """Gives numbers for `lends` to those that are neither in the arguments nor written."""
+        for each in containers:
+            if not self._pointer(each):
+                self.written[id(each)] = len(self.written), each
+
     def lends(self, other: "Encoder") -> list[Any]:
         """The containers that `other` wrote out and this has too: its number for each, and ours."""
-        theirs = other._written
-        common = theirs.keys() & self._written.keys()
+        theirs = other.written
+        common = theirs.keys() & self.written.keys()
         for before in self.before.values():
             if type(before) is Shadow:
                 common |= theirs.keys() & before.inside.keys() | theirs.keys() & {id(before.source)}
@@ -88,7 +94,7 @@ class Encoder:
         for key, before in self.before.items():
             if type(before) is Shadow and before.parts_of(number) is not None:
                 return tagged("ref", (key, *before.steps_to(number)))
-        written = self._written.get(number)
+        written = self.written.get(number)
         return written and tagged("again", written[0])
 
     @staticmethod
@@ -121,7 +127,7 @@ class Encoder:
             return tagged("ref", place)
         if pointer := self._pointer(value):
             return pointer
-        self._written[id(value)] = len(self._written), value
+        self.written[id(value)] = len(self.written), value
         if kind is list:
             return self._list(value, base, place)
         if kind is dict:

@@ -21,7 +21,11 @@ class Glance:
         self._live: dict[Any, list[Any]] = {}
         self._copies: dict[Any, list[Any]] = {}
         self._ids: dict[Any, set[int]] = {}
+        self.met: dict[
+            int, Any
+        ] = {}  # By id, the containers that have come in since it was cleared.
         self.changed()
+        self.met.clear()
 
     def changed(self) -> list[Any]:
         keys = []
@@ -71,6 +75,7 @@ class Glance:
                 continue
             self._ids.setdefault(key, set()).add(id(value))
             if not isinstance(value, tuple):
+                self.met[id(value)] = value
                 view = _Object(value) if has_fields(kind) else value
                 self._live.setdefault(key, []).append(view)
                 self._copies.setdefault(key, []).append(value := view.copy())

@@ -124,6 +124,34 @@ async def test_a_copy_never_parts_calls_from_the_state_that_they_were_saved_with
         assert (await mapped(work).resume(name, store=store)).state == {"n": 3}
 
 
+@pytest.mark.parametrize("new", [False, True])
+async def test_an_object_read_from_state_while_another_call_changes_it_stays_one(sqlite, new):
+    changed = anyio.Event()
+
+    async def busy(state):
+        if new:
+            state["queue"] = Queue([*"abcdef"])
+        state["queue"].jobs.pop(0)
+        changed.set()
+        await anyio.sleep(0.05)
+
+    async def reader(state):
+        await changed.wait()
+        return {"out": [state["queue"]]}
+
+    g = Traced(types=[Queue], reducers={"out": operator.add}).wire(
+        "start -> busy, a, b; a -> use; busy, use, b => end",
+        busy=busy,
+        a=reader,
+        b=reader,
+        use=lambda out: out[0].jobs.append("z"),
+    )
+    await g.execute({}, state={"queue": Queue([*"abcdef"])}, store=sqlite, run_id="r")
+    result = await g.resume("r", store=sqlite)
+    assert result["out"][0] is result["out"][1] is result.state["queue"]
+    assert result.state["queue"] == Queue([*"bcdefz"])
+
+
 def shared_by_a_cancelled_call(g):
     async def slow(queue, state):
         state["queue"] = queue
@@ -141,27 +169,8 @@ def shared_from_upstream(g):
     )
 
 
-def shared_beside_a_change(g):
-    async def busy(state):
-        state["busy"] = True
-        await anyio.sleep(0.01)
-
-    async def reader(state):
-        await checkpoint()
-        return {"queue": state["queue"]}
-
-    return g.wire(
-        "start -> busy, reader => last",
-        start=lambda state: state.update(queue=Queue([*"abc"])),
-        busy=busy,
-        reader=reader,
-    )
-
-
 @pytest.mark.parametrize("nested", [False, True])
-@pytest.mark.parametrize(
-    "share", [shared_by_a_cancelled_call, shared_from_upstream, shared_beside_a_change]
-)
+@pytest.mark.parametrize("share", [shared_by_a_cancelled_call, shared_from_upstream])
 async def test_state_has_a_change_made_through_the_values_however_shared(sqlite, share, nested):
     def add(queue):
         queue.jobs.insert(0, [len(queue.jobs)])
@@ -610,5 +619,45 @@ def test_whatever_arms_do_to_what_they_share_a_finished_run_resumes_the_same(see
             async with open_store(Path(folder, "runs.db")) as store:
                 whole = await g.execute(input, store=store, run_id="r")
                 assert outcome(await g.resume("r", store=store)) == outcome(whole)
+
+    anyio.run(main, backend=backend)
+
+
+@examples(40)
+@given(st.integers(0, 2**32), st.sampled_from(["asyncio", "trio"]), st.sampled_from([4, 12]))
+def test_whatever_arms_take_out_of_state_a_resume_has_the_same_objects(seed, backend, width):
+    async def act(ctx, **taken):
+        dice = Random(f"{seed} {ctx.call_id}")
+        for _ in range(dice.randrange(3)):
+            await anyio.sleep(dice.choice([0, 0, 0.001, 0.003]))
+            target, action = dice.choice(containers(taken)), dice.randrange(5)
+            if action == 0 and target:
+                target.pop(0)
+            elif action == 1 and "state" in taken:
+                taken["state"][dice.choice("ab")] = Queue([str(dice.random()), *"klmno"])
+            elif action == 2:
+                target.insert(0, [ctx.call_id, *"xyz"])
+        await anyio.sleep(dice.choice([0, 0.002]))
+        if "state" in taken and dice.randrange(3):
+            return {"queue": (queue := taken["state"][dice.choice("ab")]), "out": [queue]}
+
+    g = Traced(types=[Queue], reducers={"out": operator.add}, on_conflict="last").wire(
+        "start; a -> b => end",
+        a=lambda state, ctx: act(ctx, state=state),
+        b=lambda queue, ctx: act(ctx, queue=queue),
+    )
+    g.add_map("start", "a", "items")
+
+    async def main():
+        input = {"items": [*range(width)], "queue": Queue([*"pqrs"])}
+        state = {"a": Queue([*"abcdef"]), "b": Queue([[*"efgh"], [*"ijkl"]])}
+        with tempfile.TemporaryDirectory() as folder:
+            async with open_store(Path(folder, "runs.db")) as store:
+                results = [await g.execute(input, state=state, store=store, run_id="r")]
+                await store.copy("r", "cut", step=seed % len(await store.history("r")))
+                results += [await g.resume(name, store=store) for name in ("r", "cut", "cut")]
+        queues = ([r["queue"], *r.get("out", ()), *r.state.values()] for r in results)
+        whole, again, cut, cut_again = (picture([q.jobs for q in each], {}) for each in queues)
+        assert (again, cut_again) == (whole, cut)
 
     anyio.run(main, backend=backend)
