@@ -26,6 +26,12 @@ class Settings:
 
 
 class Plan:
+    # Attributes that share a dict with a `cached_property` are slow to read.
+    __slots__ = (
+        "__dict__", "entry", "geometry", "main", "masks", "max_steps", "nest", "reach", "rules",
+        "schema",
+    )  # fmt: skip
+
     def __init__(self, planner: "Planner", vertices: list[Vertex], main: bool) -> None:
         self.vertices = vertices
         self.entry = vertices[0]
@@ -203,6 +209,7 @@ class Planner:
             step = Step(node, node.fork.with_(self.wiring._forks.get(way, DEFAULT_FORK)), schema)
             step.is_end = way in self.wiring._ends
         node = step.node
+        step.ordinary = not (step.is_router or step.is_end)
         if schema is not None and "state" in node.signature.injected:
             step.state_schema = self._state_schema(node, schema)
             step.takes = step.takes and dict.fromkeys(step.state_schema.hints, False) | step.takes

@@ -23,6 +23,7 @@ class Vertex:
         self.out: list[Vertex] = []
         self.into: list[Vertex] = []
         self.is_router = False
+        self.ordinary = False  # Whether it is a step that is neither a router nor an end.
         self.claimed = False  # Whether a join names this fork in `fork=`.
 
     @cached_property

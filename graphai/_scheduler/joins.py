@@ -1,12 +1,12 @@
 """When a join fires, and what goes on from it."""
 
 from functools import reduce
-from itertools import chain
 from operator import and_, attrgetter
 
 from .._plan.reach import MOVING, Reach
 from .._plan.vertices import Join, Vertex
 from .._values.layers import Values
+from .._values.merges import writes_in
 from .._values.writes import Write
 from .tree import Fork, Meeting, Path, Scope
 
@@ -15,7 +15,7 @@ in_arm_order = attrgetter("place")
 
 def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
     """The key of a meeting in `scope` that nothing else can arrive at."""
-    ahead = 0
+    ahead = reach.end.bit if len(scope.meetings) > 1 else 0  # The end comes after every join.
     for mask in scope.counts:
         ahead |= mask
     waited_at = 0
@@ -122,7 +122,6 @@ def writes_of(arrivals: list[Path], base: Values) -> list[Write]:
     writes: list[Write] = []
     for path in arrivals:
         if path.values.parent is not base:
-            routes = (each.values.route(base) for each in arrivals)
-            return list(dict.fromkeys(chain.from_iterable(routes)))
+            return writes_in([each.values for each in arrivals], base)
         writes += path.values.log
     return writes

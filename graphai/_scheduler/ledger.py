@@ -20,7 +20,7 @@ class Ledger:
     freed: list[Fork]  # Forks that may have a slot to give.
 
     def count(self, scope: Scope | None, mask: int, change: int) -> None:
-        while scope is not None:
+        while scope is not None and mask:
             counts = scope.counts
             if mask not in counts:
                 counts[mask] = change
@@ -33,7 +33,8 @@ class Ledger:
             scope = scope.parent
 
     def recount(self, path: Path, scope: Scope, mask: int) -> None:
-        self.count(scope, mask, 1)
+        if mask:
+            self.count(scope, mask, 1)
         self.count(path.scope, path.mask, -1)
         path.scope = scope
         path.mask = mask

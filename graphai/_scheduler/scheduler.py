@@ -12,6 +12,7 @@ from .._plan.nesting import Kind, Nest
 from .._plan.plan import Plan
 from .._plan.vertices import Join, Map, Route, Step, Vertex
 from .._values.layers import NOTHING, Values
+from .._values.merges import Merge
 from ..errors import (
     GraphCompileError,
     GraphError,
@@ -126,9 +127,12 @@ class Scheduler(Ledger):
         return self._fork(path, vertex, items, True)
 
     def _end(self, path: Path) -> None:
-        if path.at.is_end or not self.plan.main:
-            return self._arrive(path, self.plan.reach.end)
-        return self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
+        if not path.at.is_end and self.plan.main:
+            self._fail(path, GraphCompileError(faults.dead_end(path.at.name)), path.at)
+        elif path.fork is None:
+            path.running, self.done = False, True
+        else:
+            self._arrive(path, self.plan.reach.end)
 
     def _fork(self, path: Path, vertex: Vertex, ways: Sequence[Any], dynamic: bool) -> None:
         if dynamic and len(ways) == 1 and arms.leaves_at_once(path, vertex, ways[0]):
@@ -196,7 +200,11 @@ class Scheduler(Ledger):
                 arm.busy = True
                 fork.active += 1
                 fork.free -= 1
-            self.advance(arm, arm.at)
+            if arm.at.ordinary and not arm.spent and arm.steps < self.max_steps:
+                arm.running = True  # It has its slot and its count, and nothing can stop it.
+                self.orders.append(arm)
+            else:
+                self.advance(arm, arm.at)
         if not (fork.roomy or fork.active) and fork.parent.child is fork:
             self.release(fork.parent)
 
@@ -222,7 +230,7 @@ class Scheduler(Ledger):
     # Joining.
 
     def _arrive(self, path: Path, join: Join) -> None:
-        if join.bit & path.spent and path.status == "succeeded":
+        if path.spent and join.bit & path.spent and path.status == "succeeded":
             path.status, join = "cancelled", self.plan.reach.end
         succeeded = path.status == "succeeded"
         scope, nest = path.scope, path.nest.after[join]
@@ -304,15 +312,14 @@ class Scheduler(Ledger):
         if fork is None:
             return self._pass(arrivals[0], join)
         path = fork.parent
-        layer = path.values
-        writes = joins.writes_of(kept, layer)
         joins.detach(meeting, fork)
         if join is reach.end or not (fork.members or fork.broken or fork.opened < fork.width):
             path.child = None
             path.scope = scope.parent if scope.anchor is path else scope
+            writes = joins.writes_of(kept, path.values)
         else:
             # The merged values get a frozen layer, as other routes may carry the same objects.
-            layer = Values(layer.rules, layer)
+            layer, writes = Merge(path.values, [each.values for each in kept]), []
             path = Path(Values(layer.rules, layer), scope.nest, fork.reach, join.out[0], fork)
             path.first, path.place, path.scope = None, succeeded[0].place, scope
         path.at = join
@@ -321,7 +328,7 @@ class Scheduler(Ledger):
             self.replace(arrivals, path)
         joins.take_over(path, succeeded or arrivals, join, reach)
         try:
-            layer.absorb(writes)
+            path.values.absorb(writes)
         except GraphError as error:
             return self._fail(path, error, join)
         return self._pass(path, join) if join is reach.end else self._go_on(path, join)

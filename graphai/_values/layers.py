@@ -33,6 +33,7 @@ from .writes import (
 )
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
+_UNUSED: Any = NOTHING  # In place of a dict until its first entry, as most never get one.
 _MARKED = frozenset({ArmOnly, Overwrite, Several})
 
 
@@ -52,9 +53,9 @@ class Values(dict[str, Any]):
         self.sealed = sealed  # Whether the parent's values are hidden.
         self.log: list[Write] = []
         # For a reducer key, what is still to be reduced. For a plain key, a conflict.
-        self.unsettled: dict[str, list[Write]] = {}
-        self.heads: dict[str, Sequence[Write]] = {}  # The last writes to each plain key.
-        self.handed: dict[str, Any] = {}  # Each reducer key's container, as it was when taken.
+        self.unsettled: dict[str, list[Write]] = _UNUSED
+        self.heads: dict[str, Sequence[Write]] = _UNUSED  # The last writes to each plain key.
+        self.handed: dict[str, Any] = _UNUSED  # Each reducer key's container, as it was when taken.
 
     @classmethod
     def starting(
@@ -66,14 +67,17 @@ class Values(dict[str, Any]):
             if type(value) not in SCALARS and (taken is None or key in taken):
                 value = value if key in rules.shared else isolate(value)
             if key in rules.reducers:
-                values.unsettled[key] = [Write(key, Overwrite(value), "the input")]
+                values.unsettle(key, [Write(key, Overwrite(value), "the input")])
             else:
                 values[key] = value
         return values
 
     def __missing__(self, key: str) -> Any:
         if key in self.unsettled:
-            value = self._handed(key, self._reduced(key))
+            if key not in self.rules.reducers:
+                raise conflict(key, self.unsettled[key])
+            value = self._handed(key, self._reduced(key, self.unsettled[key]))
+            del self.unsettled[key]
         elif type(value := self.inherited(key)) not in SCALARS:
             if value is ABSENT:
                 raise KeyError(key)
@@ -85,19 +89,16 @@ class Values(dict[str, Any]):
         if key in self.rules.reducers and isinstance(value, CONTAINERS):
             if key in self.rules.shared:  # Or what an arm appends would be added again at the join.
                 value = value.copy()
+            self.handed = self.handed or {}
             self.handed[key] = value.copy()
         return value
 
-    def _reduced(self, key: str) -> Any:
-        writes, start = self.unsettled[key], ABSENT
-        if key not in self.rules.reducers:
-            raise conflict(key, writes)
+    def _reduced(self, key: str, writes: Sequence[Write]) -> Any:
+        start = ABSENT
         if type(writes[0].value) is not Overwrite:
             start = self.inherited(key)
             start = start if key in self.rules.shared else isolate(start)
-        value = fold(self.rules.reducers[key], start, writes)
-        del self.unsettled[key]
-        return value
+        return fold(self.rules.reducers[key], start, writes)
 
     def inherited(self, key: str) -> Any:
         """The value that this layer began with, not copied, or `ABSENT`."""
@@ -156,6 +157,7 @@ class Values(dict[str, Any]):
                     if self.heads or self.parent.parent is not None:
                         self._after_heads(write)
                     self.log.append(write)
+                    self.heads = self.heads or {}
                     self.heads[key] = (write,)
             if self.unsettled:
                 self.unsettled.pop(key, None)
@@ -200,8 +202,10 @@ class Values(dict[str, Any]):
 
     def _defer(self, key: str, writes: list[Write]) -> None:
         """Reduces nothing in an arm, or lists anywhere, until the key is taken."""
+        self.unsettled = self.unsettled or {}
         if key in self:
-            self.handed.pop(key, None)
+            if self.handed:
+                self.handed.pop(key, None)
             self.unsettled[key] = [Write(key, Overwrite(self.pop(key)), "an earlier node"), *writes]
         elif key in self.unsettled:
             self.unsettled[key] += writes
@@ -221,34 +225,31 @@ class Values(dict[str, Any]):
                 continue
             agreed = len(group) == 1 or agree(group := standing(group), rules)
             if logs:
+                self.heads = self.heads or {}
                 self.heads[key] = group
             if agreed:
                 if self.unsettled:
                     self.unsettled.pop(key, None)
                 self[key] = group[-1].value
             else:
-                self.pop(key, None)
-                self.unsettled[key] = group
+                self.unsettle(key, group)
 
-    def route(self, base: "Values") -> list[Write]:
-        """What was logged on the way from `base` to here."""
-        logs = []
-        layer: Values | None = self
-        while layer is not base and layer is not None:
-            logs.append(layer.log)
-            layer = layer.parent
-        return [write for log in reversed(logs) for write in log]
+    def unsettle(self, key: str, writes: list[Write]) -> None:
+        self.pop(key, None)
+        self.unsettled = self.unsettled or {}
+        self.unsettled[key] = writes
 
     def close(self) -> None:
         """Forgets all but the log."""
         self.clear()
         self.given = NOTHING
-        self.unsettled = self.heads = self.handed = NOTHING  # type: ignore[assignment]
+        self.unsettled = self.heads = self.handed = _UNUSED
 
     def adopt(self, trial: "Values") -> None:
         """Keeps the copies that a successful attempt took, with its changes in place."""
         self.update(trial)
-        self.handed.update(trial.handed)
+        if trial.handed:
+            self.handed = {**self.handed, **trial.handed}
 
     def snapshot(self, keys: Iterable[str] | None) -> "Values":
         """A first layer for a branch, which later changes here cannot reach."""
@@ -261,7 +262,8 @@ class Values(dict[str, Any]):
                 pairs = zip(error.values, error.nodes, strict=True)
                 conflicts[key] = [Write(key, value, node) for value, node in pairs]
         values = Values.starting(self.rules, found, None)
-        values.unsettled.update(conflicts)
+        for key, writes in conflicts.items():
+            values.unsettle(key, writes)
         return values
 
     def settle(self) -> dict[str, list[Write]]:

@@ -70,7 +70,7 @@ class RunWorkflow:
         flow = RemoteFlow(run, plan, values, {})
         root, more = flow.scheduler.root, program.decode(self.start["more"])
         if more:
-            values.unsettled.update(conflicts_in(more["conflicts"]))
+            values.unsettled = {**values.unsettled, **conflicts_in(more["conflicts"])}
             run.failures, run.branch_errors = more["failures"], branch_errors(more)
             vertex, root.steps, root.previous, root.output, run.arms = more["position"]
             root.at = plan.vertices[vertex]

@@ -255,3 +255,41 @@ async def test_on_conflict_last_takes_the_last_arm_not_the_slowest():
 def test_an_unknown_on_conflict_lists_the_known_ones():
     with raises("first", "raise", "last"):
         Graph(on_conflict="first")
+
+
+def ladder(rungs, **options):
+    """Each node follows both nodes of the rung before, so the fork stays open to the end."""
+    joins = [f"a{n}, b{n} => {side}{n + 1}" for n in range(rungs) for side in "ab"]
+    return Traced(**options), "; ".join(["start -> a0, b0", *joins, f"a{rungs}, b{rungs} => end"])
+
+
+async def test_overlapping_joins_each_reduce_every_earlier_write_once():
+    seen = {}
+
+    def adding(name):
+        def fn(log):
+            seen[name] = list(log)
+            return {"log": (name,)}
+
+        return fn
+
+    names = [f"{side}{n}" for n in range(5) for side in "ab"]
+    g, wiring = ladder(4, reducers={"log": operator.iadd})
+    result = await g.wire(wiring, **{name: adding(name) for name in names}).execute({"log": []})
+    assert result["log"] == names
+    assert seen == {name: names[: 2 * int(name[1])] for name in names}
+
+
+async def test_a_conflict_outlasts_overlapping_joins_until_a_write_follows_both_sides():
+    g, wiring = ladder(3)
+    g.wire(wiring, a0=step(x=1), b0=step(x=2), b2=step(x=3), a3=lambda x: {"seen": x})
+    assert await g.execute({}) == {"x": 3, "seen": 3}
+    g, wiring = ladder(3)
+    with raises("a0", "b0", kind=ConflictError):
+        await g.wire(wiring, a0=step(x=1), b0=step(x=2), a3=lambda x: None).execute({})
+
+
+async def test_a_change_in_place_gets_past_no_overlapping_join():
+    g, wiring = ladder(3)
+    g.wire(wiring, a0=lambda: {"x": [1]}, a1=lambda x: x.append(2), b3=lambda x: {"seen": x})
+    assert await g.execute({}) == {"x": [1], "seen": [1]}
