@@ -26,6 +26,8 @@ MOVING = 1
 
 
 class Reach:
+    __slots__ = ("__dict__", "end", "may_be_in_vain", "needy")  # For speed, as in `Plan`.
+
     def __init__(self, vertices: list[Vertex]) -> None:
         self.vertices = vertices
         self.joins: list[Join] = []
@@ -72,6 +74,10 @@ class Reach:
         """The joins in `mask` that are later than no other in it."""
         mask &= self._all
         return (join for join in self._among(mask) if not join.earlier & mask)
+
+    def held(self, mask: int) -> int:
+        """The bits of the joins that wait for a path with `mask`."""
+        return (mask | mask >> self._far) & self._all
 
     def ways_back(self, vertex: Vertex) -> int:
         """The bits of the ways back to those routers whose loop holds `vertex`."""
@@ -216,7 +222,7 @@ class Reach:
             if join is self.end:
                 return 0
             ahead = self._mask_at(wanted, backs, (join.out[0] if join.returns else join).id)
-            return ahead & ~(self._both(join.earlier | join.bit) | MOVING)
+            return ahead & ~(self._both(join.earlier | join.bit) | MOVING | self.end.bit)
         vertex = self.vertices[index]
         mask = self._masks.get(vertex, 0) & wanted
         for back in backs:

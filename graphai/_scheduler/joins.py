@@ -8,16 +8,25 @@ from .._plan.vertices import Join, Vertex
 from .._values.layers import Values
 from .._values.merges import writes_in
 from .._values.writes import Write
+from .tally import Tally
 from .tree import Fork, Meeting, Path, Scope
 
 in_arm_order = attrgetter("place")
+_NEVER = float("inf")
+_CROWD = 32
 
 
 def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
     """The key of a meeting in `scope` that nothing else can arrive at."""
     ahead = reach.end.bit if len(scope.meetings) > 1 else 0  # The end comes after every join.
-    for mask in scope.counts:
-        ahead |= mask
+    if len(scope.counts) + len(scope.meetings) < _CROWD:
+        for mask in scope.counts:
+            ahead |= mask
+    else:
+        counts, meetings = _tallies(scope)
+        ahead |= counts.union()
+        if ahead & MOVING and not meetings.union() & ~reach.held(ahead):
+            return None
     waited_at = 0
     for key, meeting in scope.meetings.items():
         if not meeting.join.awaits & ahead or meeting.arrived >= (meeting.join.need or _NEVER):
@@ -32,11 +41,17 @@ def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
     return _key_of(scope, next(reach.first(waited_at)))
 
 
+def _tallies(scope: Scope) -> tuple[Tally[int, int], Tally[Join | Fork, Meeting]]:
+    """Spares a crowded scope a look at each of its paths and joins whenever one path moves."""
+    if not isinstance(scope.counts, Tally) or not isinstance(scope.meetings, Tally):
+        scope.counts = Tally(scope.counts, lambda mask, _: mask)
+        # A `need` join may fire while others can arrive, so it gets a bit that nothing holds.
+        scope.meetings = Tally(scope.meetings, lambda _, m: MOVING if m.join.need else m.join.bit)
+    return scope.counts, scope.meetings
+
+
 def _key_of(scope: Scope, first: Join) -> Join | Fork:
     return next(key for key, meeting in scope.meetings.items() if meeting.join is first)
-
-
-_NEVER = float("inf")
 
 
 def can_arrive(scope: Scope, meeting: Meeting) -> int | None:

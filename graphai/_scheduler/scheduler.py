@@ -217,7 +217,9 @@ class Scheduler(Ledger):
                 scope = self.changed.pop()
                 key = joins.next_ready(scope, self.plan.reach)
                 if key is not None:
-                    self._fire(scope, scope.meetings.pop(key))
+                    meeting = scope.meetings[key]
+                    del scope.meetings[key]
+                    self._fire(scope, meeting)
                     if scope.meetings:
                         self.changed.append(scope)
                 elif self.plan.reach.needy:

@@ -282,3 +282,29 @@ async def test_an_agent_in_an_outer_loop_does_not_wait_for_an_arm_that_left_it()
     )
     await g.execute({})
     assert (g.started["agent"], now()) == ([0, 0], 5)
+
+
+@pytest.mark.parametrize("need", [None, 1])
+async def test_each_of_a_hundred_waiting_joins_fires_as_soon_as_it_can(need):
+    delays = {n: 1 + n * 37 % 100 for n in range(100)}
+    diamonds = "".join(f"start -> a{n} -> quick{n}, slow{n};" for n in delays)
+    g = wire(diamonds + "end", **{f"slow{n}": step(delay) for n, delay in delays.items()})
+    for n in delays:
+        g.wire(f"j{n}").add_join([f"quick{n}", f"slow{n}"], f"j{n}", need=None if n % 2 else need)
+    await g.add_join([f"j{n}" for n in delays], "end").execute({})
+    for n, delay in delays.items():
+        assert g.started[f"j{n}"] == [0 if need and not n % 2 else delay]
+    assert g.started["end"] == [100]
+
+
+async def test_each_of_fifty_parallel_agents_goes_round_at_its_own_pace():
+    g = wire("start; end")
+    for n in range(50):
+        tools = [f"quick{n}", f"slow{n}"]
+        parts = {f"agent{n}": choose(tools, tools, f"done{n}"), f"slow{n}": step(50 - n)}
+        g.wire(f"agent{n} -> quick{n}, slow{n} -> agent{n} -> done{n}", **parts)
+        g.add_edge("start", f"agent{n}")
+    await g.add_join([f"done{n}" for n in range(50)], "end").execute({})
+    for n in range(50):
+        assert g.started[f"agent{n}"] == [0, 50 - n, 100 - 2 * n]
+    assert g.started["end"] == [100]
