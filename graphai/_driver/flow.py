@@ -198,14 +198,14 @@ class Flow:
 
     def dispatch(self, current: Path) -> None:
         """Carries out the scheduler's orders, from the task of `current`."""
-        orders = self.scheduler.orders
+        orders, walk = self.scheduler.orders, self._walk
         for path in orders:
             if path.running and not path.hosted and (fork := path.fork) is not None:
                 path.hosted = True
                 context = fork.parent.context if path.context is None else path.context
                 if context is None:  # An arm that begins with a map has had no task.
                     context = _nearest_context(path)
-                self.tasks.start_bare(self._walk, path, context.copy())
+                self.tasks.start_bare(walk, path, context.copy())
             elif path.running or path.fork is None:
                 if path is not current:
                     self.tasks.wake(path)

@@ -14,7 +14,7 @@ from .._values.schema import fields_of
 from .._values.writes import ABSENT, Rules
 from ..errors import GraphError, listing, suggestion
 from .joins import writes_of
-from .tree import Fork, Path, is_direct
+from .tree import Fork, Path, is_direct, new_path
 
 
 def items_of(vertex: Map, values: Values) -> Sequence[Any]:
@@ -80,7 +80,7 @@ def open_arm(fork: Fork) -> Path:
         values = Values(rules, base, {name: item, "index": index})
         if type(item) in SCALARS:  # With nothing to copy, there is nothing to put off.
             values[name] = item
-        return Path(values, nest, fork.reach, nest.first, fork, index)
+        return new_path(values, nest, fork.reach, nest.first, fork, index)
     first, send = fork.ways[index]
     if send is None:
         values = Values(base.rules, base)
@@ -89,7 +89,7 @@ def open_arm(fork: Fork) -> Path:
     nest = parent.nest
     if fork.dynamic:
         nest = nest.arm(fork.vertex, first, _kind(fork, first, send))
-    return Path(values, nest, fork.reach, first, fork, index)
+    return new_path(values, nest, fork.reach, first, fork, index)
 
 
 def _kind(fork: Fork, first: Vertex, send: Send | None) -> Kind:

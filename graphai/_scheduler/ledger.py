@@ -32,11 +32,9 @@ class Ledger:
                     self.changed.append(scope)
             scope = scope.parent
 
-    def recount(self, path: Path, scope: Scope, mask: int) -> None:
-        if mask:
-            self.count(scope, mask, 1)
+    def recount(self, path: Path, mask: int) -> None:
+        self.count(path.scope, mask, 1)
         self.count(path.scope, path.mask, -1)
-        path.scope = scope
         path.mask = mask
 
     def replace(self, arrivals: list[Path], path: Path) -> None:

@@ -22,7 +22,7 @@ from ..errors import (
 )
 from . import arms, failures, joins
 from .ledger import Ledger
-from .tree import Fork, Meeting, Path, Scope, is_direct
+from .tree import Fork, Meeting, Path, Scope, is_direct, new_path
 
 
 class Observer(Protocol):
@@ -45,7 +45,7 @@ class Scheduler(Ledger):
         self.failed_at = ""
         self.observer: Observer | None = None
         self.failures: list[Path] = []  # The arms that were collected.
-        self.root = root = Path(values, plan.nest, plan.masks, plan.entry)
+        self.root = root = new_path(values, plan.nest, plan.masks, plan.entry, None)
         root.running = True
 
     # What a driver calls.
@@ -86,7 +86,7 @@ class Scheduler(Ledger):
         if to.is_end and self.plan.main and (nest := path.nest.ungathered) is not None:
             return self._fail(path, GraphCompileError(faults.ungathered(nest.fork)), to)
         if path.scope is not None and (path.reach[to.id] != path.mask or path.spent):
-            self.recount(path, path.scope, path.reach[to.id] & ~path.spent)
+            self.recount(path, path.reach[to.id] & ~path.spent)
         if not path.running and (path.busy or self.acquire(path)):
             path.running = True
             self.orders.append(path)
@@ -179,7 +179,7 @@ class Scheduler(Ledger):
         """Has the forking node arrive at `join` in place of its arms."""
         parent = fork.parent
         values = Values(parent.values.rules, parent.values)
-        path = Path(values, nest, fork.reach, fork.vertex, fork, fork.width)
+        path = new_path(values, nest, fork.reach, fork.vertex, fork, fork.width)
         path.first, path.mask = join, join.bit
         self.count(path.scope, path.mask, 1)
         self.acquire(path)
@@ -270,8 +270,11 @@ class Scheduler(Ledger):
             meeting.arrived += succeeded and not is_direct(path)
             meeting.mixed = True
             self.changed.append(scope)
-        self.recount(path, scope, mask)
-        return self.release(path)
+        if mask:  # It moves to the join's scope, where it may hold up later joins.
+            self.count(scope, mask, 1)
+        self.count(path.scope, path.mask, -1)
+        path.scope, path.mask = scope, mask
+        return None if path.fork is None or path.fork.roomy else self.release(path)
 
     def _pass(self, path: Path, join: Join) -> None:
         if join is self.plan.reach.end:
@@ -322,7 +325,7 @@ class Scheduler(Ledger):
         else:
             # The merged values get a frozen layer, as other routes may carry the same objects.
             layer, writes = Merge(path.values, [each.values for each in kept]), []
-            path = Path(Values(layer.rules, layer), scope.nest, fork.reach, join.out[0], fork)
+            path = new_path(Values(layer.rules, layer), scope.nest, fork.reach, join.out[0], fork)
             path.first, path.place, path.scope = None, succeeded[0].place, scope
         path.at = join
         path.arrivals = fork, arrivals
@@ -358,7 +361,7 @@ class Scheduler(Ledger):
                 meeting.paths[path] = None
             elif path.mask & join.bit:
                 path.spent |= join.bit
-                self.recount(path, path.scope or scope, path.mask & ~join.bit)
+                self.recount(path, path.mask & ~join.bit)
 
     def _check_needs(self, scope: Scope) -> None:
         for meeting in scope.meetings.values():

@@ -3,13 +3,14 @@
 Invariants:
 - A path is a leaf, or is suspended above its one open fork.
 - Each leaf, and each arm not yet opened, is counted under its mask in its scope and all above it.
-  So a join is ready exactly when no mask in its scope has its bit.
+  So a join is ready exactly when no mask in its scope has its bit. A mask of 0 is not counted.
 - An arm that failed or was cancelled stays in the tree, as a leaf with no writes, until a join
   takes it. That is how it gets into `arms`, and why a fork closes at the same join in any timing.
 """
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .._plan.nesting import Nest
@@ -25,62 +26,36 @@ def spelled(place: tuple[int, ...]) -> str:
     return ("%d.%d/" * (len(place) // 2)) % place
 
 
+@dataclass(init=False, repr=False, eq=False, match_args=False, slots=True)
 class Path:
-    __slots__ = (
-        "arrivals", "at", "basis", "busy", "child", "closer", "context", "error", "first", "fork",
-        "hosted", "mask", "nest", "output", "place", "previous", "reach", "returning", "running",
-        "scope", "spent", "status", "steps", "values",
-    )  # fmt: skip
+    """Made by `new_path`, as a function is cheaper to call than an `__init__`."""
 
-    def __init__(
-        self,
-        values: Values,
-        nest: Nest,
-        reach: list[int],
-        at: Any,
-        fork: "Fork | None" = None,
-        index: int = 0,
-    ) -> None:
-        self.values = values
-        self.nest = nest
-        self.reach = reach
-        self.fork = fork
-        self.child: Fork | None = None
-        self.at = at
-        self.running = False  # Whether the driver is to call the step it is at.
-        self.hosted = False  # This and `context` are the driver's own.
-        self.context: Any = None
-        self.status: Status = "succeeded"
-        self.error: Exception | None = None
-        # Where it began. A path that a join made without closing a fork is no arm, and has None.
-        self.first: Vertex | None = at
-        self.arrivals: Any = None  # What the join just before this step gathered.
-        self.mask = reach[at.id]
-        if fork is None:
-            # For each fork above it: the step that it opened at, and the arm's index.
-            self.place: tuple[int, ...] = ()
-            self.scope: Scope | None = None
-            self.busy = True  # Whether it holds a slot in its fork, or needs none.
-            self.steps = 0
-            self.basis = 0  # The driver's own, but inherited by arms.
-            self.previous: str | None = None
-            self.output: Mapping[str, Any] = NOTHING
-            self.returning = 0  # The routers whose arms this is among, as bits of their ways back.
-            self.spent = 0  # The `need` joins that fired without it.
-            self.closer: Join | None = None  # The last join that closed a map or Sends.
-        else:
-            parent = fork.parent
-            fork.members[self] = None
-            self.place = fork.place + (index,)  # noqa: RUF005  (twice as fast as unpacking)
-            self.scope = parent.scope
-            self.busy = fork.roomy
-            self.steps = parent.steps
-            self.basis = parent.basis
-            self.previous = parent.previous
-            self.output = parent.output
-            self.returning = fork.returning
-            self.spent = parent.spent
-            self.closer = parent.closer
+    values: Values
+    nest: Nest
+    reach: list[int]
+    at: Any
+    mask: int
+    fork: "Fork | None"
+    child: "Fork | None"
+    scope: "Scope | None"
+    place: tuple[int, ...]  # For each fork above it: the step it opened at, and the arm's index.
+    # Where it began. A path that a join made without closing a fork is no arm, and has None.
+    first: Vertex | None
+    running: bool  # Whether the driver is to call the step it is at.
+    busy: bool  # Whether it holds a slot in its fork, or needs none.
+    status: Status
+    error: Exception | None
+    steps: int
+    previous: str | None
+    output: Mapping[str, Any]
+    arrivals: Any  # What the join just before this step gathered.
+    returning: int  # The routers whose arms this is among, as bits of their ways back.
+    spent: int  # The `need` joins that fired without it.
+    closer: Join | None  # The last join that closed a map or Sends.
+    # The driver's own. Arms inherit `basis`.
+    hosted: bool
+    context: Any
+    basis: int
 
     @property
     def call_id(self) -> str:
@@ -101,6 +76,41 @@ class Path:
             yield path
             if path.child is not None:
                 paths += path.child.members
+
+
+def new_path(
+    values: Values, nest: Nest, reach: list[int], at: Any, fork: "Fork | None", index: int = 0
+) -> Path:
+    path = Path()
+    path.values = values
+    path.nest = nest
+    path.reach = reach
+    path.at = path.first = at
+    path.mask = reach[at.id]
+    path.fork = fork
+    path.status = "succeeded"
+    path.running = path.hosted = False
+    path.child = path.context = path.error = path.arrivals = None
+    if fork is None:
+        path.place = ()
+        path.busy = True
+        path.output = NOTHING
+        path.scope = path.previous = path.closer = None
+        path.steps = path.basis = path.returning = path.spent = 0
+        return path
+    parent = fork.parent
+    fork.members[path] = None
+    path.place = fork.place + (index,)  # noqa: RUF005  (twice as fast as unpacking)
+    path.busy = fork.roomy
+    path.returning = fork.returning
+    path.scope = parent.scope
+    path.steps = parent.steps
+    path.basis = parent.basis
+    path.previous = parent.previous
+    path.output = parent.output
+    path.spent = parent.spent
+    path.closer = parent.closer
+    return path
 
 
 class Fork:

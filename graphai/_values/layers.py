@@ -202,11 +202,12 @@ class Values(dict[str, Any]):
 
     def _defer(self, key: str, writes: list[Write]) -> None:
         """Reduces nothing in an arm, or lists anywhere, until the key is taken."""
-        self.unsettled = self.unsettled or {}
         if key in self:
             if self.handed:
                 self.handed.pop(key, None)
-            self.unsettled[key] = [Write(key, Overwrite(self.pop(key)), "an earlier node"), *writes]
+            self.unsettle(key, [Write(key, Overwrite(self[key]), "an earlier node"), *writes])
+        elif not self.unsettled:
+            self.unsettled = {key: writes}
         elif key in self.unsettled:
             self.unsettled[key] += writes
         else:
