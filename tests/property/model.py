@@ -268,11 +268,8 @@ class Model:
 
 
 def may_widen(body):
-    """Whether a router could name its way out twice, so that more arms "can still arrive"."""
-    return any(
-        isinstance(block, Agent | Loop) or not getattr(block, "joined", True)
-        for block in walk(body)
-    )
+    """Whether a router or a fork could make more arms that "can still arrive"."""
+    return not all(isinstance(block, Step | Subgraph) for block in walk(body))
 
 
 def doubt_failures(path):
