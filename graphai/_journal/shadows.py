@@ -7,11 +7,12 @@ they held. A shadow never changes once made, and the next one shares the blocks 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from gc import get_referents
 from itertools import chain, compress, count, islice, repeat
 from operator import is_, is_not, not_
 from typing import Any
 
-from .._values.isolation import SCALARS
+from .._values.isolation import SCALARS, equal
 from .parts import (
     Place,
     Step,
@@ -144,53 +145,71 @@ class Shadow:
                     self.looped = True
                     continue
                 if (held := recorded(number)) is None:
-                    held = contents(value)
+                    held = value.copy() if kind is dict else contents(value)
                 inside[number] = value, held, above, key if type(key) is str else at
-                todo.append((number, 0))
+                self.added.append(number)
+                if kind is not dict or not SCALARS.issuperset(map(type, held.values())):
+                    todo.append((number, 0))
                 if not isinstance(value, tuple):
                     groups.setdefault(_GROUPS.get(kind, object), []).append(number)
-        if len(todo) > len(starts):
-            self.added = [number for number, _ in todo[len(starts) :]]
-            for group, numbers in groups.items():
-                self._file(group, numbers)
+        for group, numbers in groups.items():
+            self._file(group, numbers)
         return self
 
     def _file(self, group: type, numbers: list[int]) -> None:
+        """A block is merged only with as many more, or a history would redo it at each step."""
         blocks = self._blocks
-        last = next((each for each in reversed(blocks) if each.group is group), None)
-        if last is not None and len(last.numbers) < _BLOCK:
-            blocks.remove(last)
-            numbers = last.numbers + numbers
+        for at in reversed(range(len(blocks))):
+            if blocks[at].group is group:
+                if len(blocks[at].numbers) > min(len(numbers), _BLOCK - 1):
+                    break
+                numbers = blocks.pop(at).numbers + numbers
         for start in range(0, len(numbers), _BLOCK):
             blocks.append(_Block(group, numbers[start : start + _BLOCK]))
 
 
 class _Block:
-    """The ids of some containers of one group. All the shadows that share it show them alike."""
+    """The ids of some containers of one group. All the shadows that share it show them alike.
 
-    __slots__ = ("group", "held", "numbers")
+    `get_referents` is the quickest way to the values of many dicts, and gives their keys too unless
+    those are plain strings. Equal dicts with the same values in the same order have their keys in
+    the same order too, unless two values are equal. So most need no look at their keys.
+    """
+
+    __slots__ = ("group", "items", "keyed", "keys", "looks", "numbers", "old", "sizes", "sources")
 
     def __init__(self, group: type, numbers: list[int]) -> None:
         self.group, self.numbers = group, numbers
-        self.held: tuple[Any, ...] = ()  # Laid out at the first look, which many never get.
+        self.looks = 0  # Many get none or one, so little is worked out before it pays.
 
     def changed(self, inside: Mapping[int, _Cell]) -> Sequence[int]:
-        if not self.held:
-            now, old, _, _ = zip(*map(inside.__getitem__, self.numbers), strict=True)
-            views: Any = list(map(dict.values, now)) if self.group is dict else ()
-            values = () if self.group is list else list(_flat(map(dict.values, old)))
-            self.held = now, views, old, list(map(len, old)), list(_flat(old)), values
-        now, views, old, sizes, items, values = self.held
-        if self.group is object:
-            now = tuple(map(attributes, now))
-            views = map(dict.values, now)
-        if (
-            list(map(len, now)) == sizes
-            and all(map(is_, _flat(now), items))
-            and all(map(is_, _flat(views), values))
-        ):
-            return ()
-        return list(compress(self.numbers, map(not_, map(_same, old, now))))
+        if self.looks in (0, 4):
+            self._lay_out(inside)
+        self.looks += 1
+        now = tuple(map(attributes, self.sources)) if self.group is object else self.sources
+        if self.group is list:
+            same = list(map(len, now)) == self.sizes and all(map(is_, _flat(now), self.items))
+        else:
+            same = (
+                _same(self.items, get_referents(*now))
+                and equal(now, self.old)
+                and (not self.keys or all(map(is_, _flat(compress(now, self.keyed)), self.keys)))
+            )
+        return () if same else list(compress(self.numbers, map(not_, map(_same, self.old, now))))
+
+    def _lay_out(self, inside: Mapping[int, _Cell]) -> None:
+        sources, old, _, _ = zip(*map(inside.__getitem__, self.numbers), strict=True)
+        self.sources, self.old = sources, old
+        if self.group is list:
+            self.items, self.sizes = list(_flat(old)), list(map(len, old))
+        else:
+            self.keyed = list(map(_may_repeat, old)) if self.looks else [True] * len(old)
+            self.items, self.keys = get_referents(*old), list(_flat(compress(old, self.keyed)))
+
+
+def _may_repeat(parts: dict[Any, Any]) -> bool:
+    values = parts.values()
+    return not SCALARS.issuperset(map(type, values)) or len(set(values)) < len(parts)
 
 
 def _same(old: Any, now: Any) -> bool:

@@ -3,14 +3,16 @@
 import json
 from copy import deepcopy
 from dataclasses import dataclass
+from enum import StrEnum
 from random import Random
 from typing import Any
 
 import pydantic
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphai._journal import outcomes
+from graphai._journal import outcomes, shadows
 from graphai._journal.classes import Classes
 from graphai._journal.decoder import Decoder
 from graphai._journal.encoder import Encoder, dumps
@@ -119,3 +121,32 @@ def test_a_replay_leaves_the_same_objects_after_each_call(seed):
         replayed = replayed | outcomes.output_of(decoder, body)
         decoder.apply()
         assert picture(replayed, {}) == picture(live, {})
+
+
+class Word(StrEnum):
+    B = "b"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"a": 1, "b": 2}, {"a": True, "b": 2}),
+        ({"a": "b"}, {"a": Word.B}),
+        ({"a": 1, "b": 2}, {"a": 1, Word.B: 2}),
+        ({"b": 2}, {Word.B: 2}),
+        ({1: "a"}, {True: "a"}),
+        ({"a": 1, "b": 2}, {"b": 2, "a": 1}),
+        ({"a": None, "b": None}, {"b": None, "a": None}),
+        ({"a": 1, "b": 1.0}, {"b": 1, "a": 1.0}),
+        ({"a": (), "b": []}, {"a": (), "b": []}),
+    ],
+)
+@pytest.mark.parametrize("looks", [0, 10])
+def test_a_change_that_leaves_a_dict_equal_is_found(old, new, looks):
+    rows = [*({"n": n} for n in range(70)), target := dict(old)]
+    before = {"rows": shadows.shadow(rows)}
+    for _ in range(looks):
+        assert shadows.changes(before) == []
+    target.clear()
+    target.update(new)
+    assert [place for place, _, _ in shadows.changes(before)] == [("rows", 70)]
