@@ -103,7 +103,8 @@ class Scheduler(Ledger):
     def fails_alone(self, path: Path) -> bool:
         """Whether a failure of `path` would cancel nothing and decide no race."""
         reach = self.plan.reach
-        return not reach.needy and failures.catcher(path, path.at, reach) is path
+        racing = any(join.bit & path.mask for join in reach.needy)
+        return not racing and failures.catcher(path, path.at, reach) is path
 
     def rest(self, path: Path) -> None:
         """Gives up the slot of a path that backs off or waits for an answer."""

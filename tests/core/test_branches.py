@@ -379,3 +379,18 @@ async def test_a_collected_arms_error_branch_sees_that_arms_values(need):
     g.add_map("start", "work", "items", on_error="collect").add_join(["work"], "end", need=need)
     result = await g.add_branch("work", "audit", on="error").execute({"items": ["bad", "good"]})
     assert (g.took("audit", "item"), result.branch_errors) == (["bad"], [])
+
+
+@pytest.mark.parametrize("need", [None, 1])
+async def test_a_join_waits_for_a_collected_arms_error_branch_after_a_race_is_over(need):
+    g = wire("start -> x, y; fork; a, b => end; audit", a=fail(1), audit=step(5))
+    g.add_join(["x", "y"], "fork", need=need).add_parallel("fork", ["a", "b"], on_error="collect")
+    await g.add_branch("a", "audit", on="error").execute({})
+    assert g.started["end"] == [6]
+
+
+async def test_a_failure_cancels_other_arms_before_its_error_branch_ends():
+    g = wire("start -> a, b => end; audit", a=fail(1), b=step(60), audit=step(5))
+    with pytest.raises(Boom):
+        await g.add_branch("a", "audit", on="error").execute({})
+    assert (g.cancelled["b"], g.finished["audit"]) == ([1], [6])

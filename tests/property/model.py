@@ -75,6 +75,7 @@ class Path:
     now: int = 0
     slots: tuple = ()
     arms: list | None = field(default_factory=list)
+    hasty: bool = False  # Whether its failure may take effect before its error branches end.
     writes: list = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     error: str | None = None
@@ -99,6 +100,7 @@ class Model:
         # The contract bounds the arms in progress, but does not say who gets a freed slot.
         bounds = [getattr(block, "max_parallel", None) for block in walk(program.body)]
         self.timed = not (program.seats or any(bounds))
+        self.needy = any(getattr(block, "need", None) for block in walk(program.body))
         self.main = self.attempt(program.body, Path(values))
 
     def attempt(self, body, path):
@@ -135,6 +137,8 @@ class Model:
             raise Failed("ConflictError")
         seen, error = self.call(step, path)
         if error and not step.falls_back:
+            if path.hasty and any(each.wait and each.on != "success" for each in step.branches):
+                raise Undecided
             self.branches(step, path, None)
             raise Failed(error)
         move = block.move(seen) if block else None
@@ -193,7 +197,8 @@ class Model:
                 values = (values if isinstance(block, Map) else {}) | {"item": pick.item}
             if block.max_parallel:
                 slots += ((opening, block.max_parallel, index),)
-            arms.append(self.attempt(block.bodies[pick.body], Path(values, path.now, slots)))
+            arm = Path(values, path.now, slots, hasty=self.needy or block.on_error == "raise")
+            arms.append(self.attempt(block.bodies[pick.body], arm))
 
         ended, error = self.race(block, arms)
         self.races.append(error or tuple(arm in ended for arm in arms))
