@@ -14,7 +14,6 @@ They are not solved anew for each router, but cut down from those of the whole p
 
 from collections.abc import Container, Iterator
 from functools import cached_property, partial
-from typing import cast
 
 from .loops import Loop, Loops, back_bit, own_bit, union
 from .memo import Memo
@@ -23,6 +22,8 @@ from .vertices import Join, Step, Vertex
 
 MOVING = 1
 """Set for a path that is not waiting at a join."""
+
+Table = list[int] | dict[int, int]
 
 
 class Reach:
@@ -66,7 +67,7 @@ class Reach:
     def upstream(self) -> Upstream:
         return Upstream(self.vertices[0])
 
-    def table(self, returning: int) -> list[int]:
+    def table(self, returning: int) -> Table:
         """Masks by vertex id, for paths that must wait at the ways back in `returning`."""
         return self._tables[returning]
 
@@ -184,7 +185,7 @@ class Reach:
         ends = (vertex for vertex in self.vertices if not vertex.out)
         escapes = spread(dict.fromkeys(ends, union(own.values())), own)
         for join in self.needy:
-            join.escapes = cast(set[Vertex], Having(escapes, join.widens))
+            join.escapes = Having(escapes, join.widens)
 
     def _round(self, loop: Loop) -> Masks:
         return self._solve(loop.bits, loop.entries)
@@ -208,12 +209,12 @@ class Reach:
             masks = self._solve(loop.bits, {router, *loop.entries})
         return masks, ~self._both(back.earlier) | masks[router] >> self._far << self._far
 
-    def _table(self, returning: int) -> list[int]:
+    def _table(self, returning: int) -> Table:
         """With a way back, a table fills in as it is read, for an arm sees few of the vertices."""
         backs = [back for back in self._among(returning) if back.earlier]
         mask_at = partial(self._mask_at, ~self._both(self._backs & ~returning), backs)
         if returning:
-            return cast(list[int], Memo(mask_at))
+            return Memo(mask_at)
         return list(map(mask_at, range(len(self.vertices) + len(self.joins))))
 
     def _mask_at(self, wanted: int, backs: list[Join], index: int) -> int:

@@ -1,6 +1,6 @@
 """The places that a path can be. Steps call user code; maps and joins only steer."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +61,7 @@ class Join(Vertex):
         # For `need`: the bit of paths that may yet fork on their way here, and where a path has
         # somewhere else to go.
         self.widens = 0
-        self.escapes: set[Vertex] = set()
+        self.escapes: Container[Vertex] = ()
 
 
 Choice = tuple[Vertex, Send | None]

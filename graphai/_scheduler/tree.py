@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._plan.nesting import Nest
+from .._plan.reach import Table
 from .._plan.vertices import Join, Vertex
 from .._records import Status
 from .._values.layers import NOTHING, Values
@@ -32,7 +33,7 @@ class Path:
 
     values: Values
     nest: Nest
-    reach: list[int]
+    reach: Table
     at: Any
     mask: int
     fork: "Fork | None"
@@ -79,7 +80,7 @@ class Path:
 
 
 def new_path(
-    values: Values, nest: Nest, reach: list[int], at: Any, fork: "Fork | None", index: int = 0
+    values: Values, nest: Nest, reach: Table, at: Any, fork: "Fork | None", index: int = 0
 ) -> Path:
     path = Path()
     path.values = values
@@ -128,7 +129,7 @@ class Fork:
         ways: Sequence[Any],
         dynamic: bool,
         returning: int,
-        reach: list[int],
+        reach: Table,
     ) -> None:
         self.parent = parent
         self.place = parent.place + (parent.steps,)  # noqa: RUF005
