@@ -33,6 +33,7 @@ class Entry:
     turn: Turn | None = None
     scratch: "Scratch | None" = None  # If it takes `state`, or an object that is in it.
     takes_state = False
+    _mutable = False  # Whether any attempt has taken something that can change in place.
     written: Awaitable[None]
 
     def __init__(
@@ -57,12 +58,12 @@ class Entry:
         # So that output which reuses what the arms wrote can point at it.
         if "arms" in step.node.signature.injected and work.keywords["arms"]:
             arguments["arms"] = [arm.output for arm in work.keywords["arms"]]
-        self.journal.watch.begin(arguments)
+        self._mutable |= self.journal.watch.begin(arguments)
         self.arguments = arguments
         if values is not self.path.values:
             self.body["copies"] = True
         takes_state, scratch = "state" in step.node.signature.injected, self.flow.scratch
-        if takes_state or (scratch is not None and scratch.shares(arguments)):
+        if takes_state or (self._mutable and scratch is not None and scratch.shares(arguments)):
             work = self.following(work, not step.node.is_async, takes_state)
         watched: Work = work
         return watched
@@ -103,9 +104,10 @@ class Entry:
     def _encode(
         self, body: dict[str, Any], arguments: Arguments, output: Any, ended: int = 0
     ) -> None:
-        watch = self.journal.watch
-        changed, encoder = watch.changes(arguments, ended), self._encoder(arguments)
-        watch.end(arguments)
+        watch, encoder, changed = self.journal.watch, self._encoder(arguments), []
+        if self._mutable:
+            changed = watch.changes(arguments, ended)
+            watch.end(arguments)
         outcome = outcomes.of_output(encoder, self.node, changed, output)
         if arguments:
             body["took"] = list(arguments)
@@ -124,16 +126,20 @@ class Entry:
                 body["lends"] = lends
 
     def _encoder(self, arguments: Arguments) -> Encoder:
-        before = self.journal.watch.before(arguments)
+        before = self.journal.watch.before(arguments) if self._mutable else arguments
         if self.takes_state and self.scratch is not None:
-            before |= self.scratch.before()
+            before = {**before, **self.scratch.before()}
         return Encoder(self.journal.classes, before)
 
     def _in_company(self) -> bool:
         """Whether to let the calls that end now catch up, so that one look serves them all."""
         if self.scratch is not None:
             return self.scratch.crowded()
-        return self.path.fork is not None and self.journal.watch.large(self.arguments)
+        return (
+            self._mutable
+            and self.path.fork is not None
+            and self.journal.watch.large(self.arguments)
+        )
 
     def _succeeded(self, output: Any) -> None:
         watch, scratch = self.journal.watch, self.scratch
@@ -208,6 +214,9 @@ class Entry:
                 self.body.setdefault("spoiled", []).append(attempt)
         record = journal.record(self.kind, self.call_id, self.node, dumps(self.body), self.started)
         self.step, self.turn = record.step, journal.take_turn(self.flow, record)
+        # Or the garbage collector would go through them all while a wide map waits for its commit.
+        self._encoded.clear()
+        self.body.clear()
         return record
 
 

@@ -28,8 +28,10 @@ class Watch:
         self._looks: dict[int, tuple[int, list[int]]] = {}  # When each was last, and what it found.
         self._last: dict[str, Shadow] = {}  # By name: the next call's is usually much the same.
 
-    def begin(self, arguments: Arguments) -> None:
-        """Pair it with `end`."""
+    def begin(self, arguments: Arguments) -> bool:
+        """Returns whether there may be something to watch. If so, pair it with `end`."""
+        if SCALARS.issuperset(map(type, arguments.values())):
+            return False
         self._list()
         for key, value in arguments.items():
             if type(value) in SCALARS:
@@ -41,6 +43,7 @@ class Watch:
                 self._unlisted.add(number)
             self._open[number] = self._last[key] = each
             self._takers[number] = self._takers.get(number, 0) + 1
+        return True
 
     def _parts(self, number: int) -> Any:
         """Another call may have changed a common part, which the journal has yet to hear of."""

@@ -1,6 +1,7 @@
 """The sole right to write to one run."""
 
 from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from . import _runs
 from ._database import Access
@@ -44,13 +45,8 @@ class Hold:
         """
         lease, new, turn = self._lease, tuple(records), self.conversation is not None
         shared = turn and (status is not None or memory is not None)
-        return self._worker.submit(
-            Job(
-                lambda tx: _runs.append(tx, lease, new, status, memory, turn),
-                Access.EXCLUSIVE if shared else Access.WRITE,
-                lease,
-            )
-        )
+        work = partial(_runs.append, lease, new, status, memory, turn)
+        return self._worker.submit(Job(work, Access.EXCLUSIVE if shared else Access.WRITE, lease))
 
     async def release(self) -> None:
         """Waits for the queued writes and lets the run go, even when cancelled.

@@ -119,12 +119,12 @@ def claim(tx: Transaction, lease: Lease) -> Taken | None:
 
 
 def append(
-    tx: Transaction,
     lease: Lease,
     new: Sequence[Record],
     status: str | None,
     memory: str | None,
     in_conversation: bool,
+    tx: Transaction,
 ) -> None:
     if lease not in tx.fenced:
         _check_fence(tx, lease)
