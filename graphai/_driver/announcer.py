@@ -36,3 +36,6 @@ class Announcer:
         arms = sum(not is_direct(each) for each in path.arrivals[1]) if path.arrivals else 1
         call_id = f"{self.flow.prefix}{spelled(path.place)}{path.steps}:{join.name}"
         self.run.emit(Joined(self.run.id, join.name, call_id, arms))
+
+    def patient(self) -> bool:
+        return self.run.patient

@@ -30,6 +30,7 @@ class Run:
     on_ask: Callable[[Question], Any] | None = None
     questions: Sequence[Question] = ()
     spell: Callable[[Any], str] = staticmethod(repr)  # How a question is known again.
+    patient = True  # See `Observer.patient`.
     over = False
 
     def __init__(self, deps: Any, background: Background | None) -> None:

@@ -1,11 +1,10 @@
 """Which arm a failure ends, and which join hears of it."""
 
-from .._plan.nesting import Kind
 from .._plan.reach import Reach
-from .._plan.vertices import Join, Step, Vertex
+from .._plan.vertices import Join, Vertex
 from ..errors import AllArmsFailedError, listing
 from .arms import result_of
-from .joins import in_arm_order
+from .joins import gatherers, in_arm_order
 from .tree import Fork, Path
 
 
@@ -24,25 +23,19 @@ def catcher(path: Path, at: Vertex, reach: Reach) -> Path | None:
             continue
         if fork.vertex.options.on_error != "raise":
             return arm
-        if reach.needy:
-            mask = mask_at(path, at, reach)
-            if any(join.need and join.bit & mask for join in _gatherers(arm)):
-                return arm
+        if reach.needy and races(arm, mask_at(path, at, reach)):
+            return arm
     return None
 
 
-def _gatherers(arm: Path) -> list[Join]:
-    if arm.fork is None or arm.first is None:
-        return []
-    if arm.fork.dynamic:
-        back = arm.fork.vertex.way_back if isinstance(arm.fork.vertex, Step) else None
-        return [*arm.nest.gatherers, *([back] if back else [])]
-    return arm.nest.arm(arm.fork.vertex, arm.first, Kind.STATIC).gatherers
+def races(arm: Path, mask: int) -> bool:
+    """Whether `arm` may end at a `need` join in `mask`."""
+    return any(join.need and join.bit & mask for join in gatherers(arm))
 
 
 def next_join(arm: Path, mask: int, reach: Reach) -> Join:
     """Where a failed arm waits to be reported. If nothing else comes there, it moves on."""
-    own = mask & sum(join.bit for join in _gatherers(arm))
+    own = mask & sum(join.bit for join in gatherers(arm))
     if not own:
         barred = (j for j in reach.joins if j.need or (j.returns and not j.bit & arm.returning))
         own = mask & ~sum(join.bit for join in barred)
@@ -50,12 +43,12 @@ def next_join(arm: Path, mask: int, reach: Reach) -> Join:
 
 
 def closes(join: Join, arm: Path) -> bool:
-    return join in _gatherers(arm)
+    return join in gatherers(arm)
 
 
 def rivals(arm: Path, join: Join, mask: int) -> list[Join]:
     """The joins that close `arm` instead, if `join` is there for a router inside it."""
-    later = (each for each in _gatherers(arm) if each.bit & mask and each.earlier & join.bit)
+    later = (each for each in gatherers(arm) if each.bit & mask and each.earlier & join.bit)
     return [each for each in later if each.single]
 
 

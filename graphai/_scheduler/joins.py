@@ -3,11 +3,13 @@
 from functools import reduce
 from operator import and_, attrgetter
 
+from .._plan.nesting import Kind
 from .._plan.reach import MOVING, Reach
-from .._plan.vertices import Join, Vertex
+from .._plan.vertices import Join, Step, Vertex
 from .._values.layers import Values
 from .._values.merges import writes_in
 from .._values.writes import Write
+from .observer import Observer, patient
 from .tally import Tally
 from .tree import Fork, Meeting, Path, Scope
 
@@ -16,7 +18,7 @@ _NEVER = float("inf")
 _CROWD = 32
 
 
-def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
+def next_ready(scope: Scope, reach: Reach, observer: Observer | None) -> Join | Fork | None:
     """The key of a meeting in `scope` that nothing else can arrive at."""
     ahead = reach.end.bit if len(scope.meetings) > 1 else 0  # The end comes after every join.
     if len(scope.counts) + len(scope.meetings) < _CROWD:
@@ -29,9 +31,13 @@ def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
             return None
     waited_at = 0
     for key, meeting in scope.meetings.items():
-        if not meeting.join.awaits & ahead or meeting.arrived >= (meeting.join.need or _NEVER):
+        join = meeting.join
+        if join.awaits & ahead:
+            if meeting.arrived >= (join.need or _NEVER):
+                return key
+        elif type(key) is not Fork or not (_may_yet_return(key, join) and patient(observer)):
             return key
-        waited_at |= meeting.join.bit
+        waited_at |= join.bit
     if ahead & MOVING or not waited_at:
         return None
     # Every path waits, each for another. But a way back has no need of another fork's arms.
@@ -39,6 +45,35 @@ def next_ready(scope: Scope, reach: Reach) -> Join | Fork | None:
         if type(key) is Fork and not any(p.mask & meeting.join.bit for p in key.parent.subtree()):
             return key
     return _key_of(scope, next(reach.first(waited_at)))
+
+
+def gatherers(arm: Path) -> list[Join]:
+    """The joins at which `arm` may end."""
+    if arm.fork is None or arm.first is None:
+        return []
+    if arm.fork.dynamic:
+        back = arm.fork.vertex.way_back if isinstance(arm.fork.vertex, Step) else None
+        return [*arm.nest.gatherers, *([back] if back else [])]
+    return arm.nest.arm(arm.fork.vertex, arm.first, Kind.STATIC).gatherers
+
+
+def _may_yet_return(fork: Fork, back: Join) -> bool:
+    """Whether an arm that forked outside its router's loop may be gathered, and then come back.
+
+    The masks do not tell, as the arms of such a fork would begin a new round instead.
+    """
+    for path in fork.parent.subtree():
+        inner = path.child
+        if inner is None or inner.broken or not back.bit & path.returning & ~inner.returning:
+            continue
+        if path.reach[inner.vertex.id] & back.awaits and all(map(_may_end, inner.members)):
+            return True
+    return False
+
+
+def _may_end(arm: Path) -> bool:
+    joins = gatherers(arm)
+    return any(path.at is join or path.mask & join.bit for path in arm.subtree() for join in joins)
 
 
 def _tallies(scope: Scope) -> tuple[Tally[int, int], Tally[Join | Fork, Meeting]]:

@@ -5,7 +5,7 @@ with `fail`, and then acts on `orders`. Nothing here depends on the order of a s
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from .._plan import faults
 from .._plan.nesting import Kind, Nest
@@ -22,13 +22,8 @@ from ..errors import (
 )
 from . import arms, failures, joins
 from .ledger import Ledger
+from .observer import Observer, patient
 from .tree import Fork, Meeting, Path, Scope, is_direct, new_path
-
-
-class Observer(Protocol):
-    def forked(self, fork: Fork) -> None: ...
-
-    def joined(self, path: Path, join: Join) -> None: ...
 
 
 class Scheduler(Ledger):
@@ -103,8 +98,9 @@ class Scheduler(Ledger):
     def fails_alone(self, path: Path) -> bool:
         """Whether a failure of `path` would cancel nothing and decide no race."""
         reach = self.plan.reach
-        racing = any(join.bit & path.mask for join in reach.needy)
-        return not racing and failures.catcher(path, path.at, reach) is path
+        if failures.catcher(path, path.at, reach) is not path:
+            return False
+        return not reach.needy or (not failures.races(path, path.mask) and patient(self.observer))
 
     def rest(self, path: Path) -> None:
         """Gives up the slot of a path that backs off or waits for an answer."""
@@ -216,7 +212,7 @@ class Scheduler(Ledger):
                 if len(self.changed) > 1:
                     self.changed.sort(key=lambda scope: scope.nest.depth)
                 scope = self.changed.pop()
-                key = joins.next_ready(scope, self.plan.reach)
+                key = joins.next_ready(scope, self.plan.reach, self.observer)
                 if key is not None:
                     meeting = scope.meetings[key]
                     del scope.meetings[key]

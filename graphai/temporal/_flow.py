@@ -185,6 +185,9 @@ class Pacer(Announcer):
     def forked(self, fork: Fork) -> None:
         fork.free = min(fork.free, MOST_ARMS)
 
+    def patient(self) -> bool:
+        return workflow.patched("patient")
+
 
 class RemoteFlow(Flow):
     run: RemoteRun

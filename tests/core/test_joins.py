@@ -308,3 +308,28 @@ async def test_each_of_fifty_parallel_agents_goes_round_at_its_own_pace():
     for n in range(50):
         assert g.started[f"agent{n}"] == [0, 50 - n, 100 - 2 * n]
     assert g.started["end"] == [100]
+
+
+@pytest.mark.parametrize("tool", [1, 4, 20])
+async def test_a_router_waits_for_an_arm_that_forks_on_its_way_round_an_outer_loop(tool):
+    g = wire(
+        "start -> plan -> x, y => z -> agent; agent -> tool, plan, end; tool -> agent",
+        agent=choose(["tool", "plan"], "end"),
+        tool=step(tool),
+        plan=step(2),
+        x=step(5),
+    )
+    await g.execute({})
+    assert g.started["agent"] == [7, 7 + max(tool, 7)]
+
+
+async def test_nor_does_a_router_wait_once_that_arms_fork_cannot_close():
+    g = wire(
+        "start -> plan -> x, y; x, y => z -> agent; x -> end_early;"
+        "agent -> tool, plan, end; tool -> agent",
+        agent=choose(["tool", "plan"], "end", "end"),
+        x=choose("z", "end_early"),
+        y=step(5),
+    )
+    await g.execute({})
+    assert g.started["agent"][:2] == [5, 5]

@@ -100,7 +100,6 @@ class Model:
         # The contract bounds the arms in progress, but does not say who gets a freed slot.
         bounds = [getattr(block, "max_parallel", None) for block in walk(program.body)]
         self.timed = not (program.seats or any(bounds))
-        self.needy = any(getattr(block, "need", None) for block in walk(program.body))
         self.main = self.attempt(program.body, Path(values))
 
     def attempt(self, body, path):
@@ -191,13 +190,14 @@ class Model:
 
     def fork(self, block, picks, path):
         opening, arms = next(self.openings), []
+        hasty = bool(block.need) or block.on_error == "raise"
         for index, pick in enumerate(picks):
             values, slots = path.values, path.slots
             if pick.item:
                 values = (values if isinstance(block, Map) else {}) | {"item": pick.item}
             if block.max_parallel:
                 slots += ((opening, block.max_parallel, index),)
-            arm = Path(values, path.now, slots, hasty=self.needy or block.on_error == "raise")
+            arm = Path(values, path.now, slots, hasty=hasty)
             arms.append(self.attempt(block.bodies[pick.body], arm))
 
         ended, error = self.race(block, arms)
