@@ -81,14 +81,16 @@ class Location:
     async def _find(self, store: Store, name: str) -> RunInfo:
         with suppress(RefusedError):
             return await store.run(name)
-        if name == "last":
-            found = await store.runs(limit=1)
-        else:
-            found = [info for info in await store.runs() if name and info.id.startswith(name)]
+        found: list[RunInfo] = []
+        with suppress(RefusedError):  # It is empty, or too long for an id.
+            found = await (
+                store.runs(limit=1) if name == "last" else store.runs(prefix=name, limit=10)
+            )
         if not found:
             raise BadInput(
                 f"There is no run {name!r} in {self.shown}. `graphai runs{self.option}` lists them."
             )
         if len(found) > 1:
-            raise BadInput(f"{name!r} starts several ids: {listing(info.id for info in found)}.")
+            ids = listing(info.id for info in found)
+            raise BadInput(f"{name!r} starts several ids, among them {ids}.")
         return found[0]

@@ -37,14 +37,20 @@ def select(
     run_id: str | None = None,
     status: str | None = None,
     conversation: str | None = None,
+    prefix: str | None = None,
     limit: int | None = None,
 ) -> list[RunInfo]:
     filters: dict[str, object] = {}
     if run_id is not None:
-        filters["id"] = pack_name("run id", run_id)
+        filters["id = ?"] = pack_name("run id", run_id)
     if conversation is not None:
-        filters["conversation"] = pack_name("conversation", conversation)
-    where = " AND ".join(f"{column} = ?" for column in filters) or "1 = 1"
+        filters["conversation = ?"] = pack_name("conversation", conversation)
+    if prefix is not None:
+        # SQLite then reads only its index of ids. A range would depend on PostgreSQL's collation.
+        packed = pack_name("prefix", prefix)
+        starting = f"SELECT num FROM graphai_runs WHERE substr(id, 1, {len(packed)}) = ?"
+        filters[f"num IN ({starting})"] = packed
+    where = " AND ".join(filters) or "1 = 1"
     values = list(filters.values())
     going = "status IN ('running', 'finishing')"
     shown = (

@@ -137,9 +137,10 @@ class Store:
         *,
         status: str | None = None,
         conversation: str | None = None,
+        prefix: str | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        """The runs that match, newest first."""
+        """The runs that match, newest first. `prefix` is the start of their ids."""
         if status is not None and status not in _catalog.STATUSES:
             raise StoreError(
                 f"status must be one of {listing(_catalog.STATUSES)}, not {status!r}."
@@ -149,7 +150,9 @@ class Store:
             raise StoreError(f"limit must be a whole number of at least 0, not {limit!r}.")
         return await self._do(
             Access.READ,
-            lambda tx: _catalog.select(tx, status=status, conversation=conversation, limit=limit),
+            lambda tx: _catalog.select(
+                tx, status=status, conversation=conversation, prefix=prefix, limit=limit
+            ),
         )
 
     async def run(self, run_id: str) -> RunInfo:

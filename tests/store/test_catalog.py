@@ -89,3 +89,13 @@ async def test_deleting_by_age_spares_the_recent_and_the_held(store_url, store, 
     await stored(store, "recent")
     assert await other.delete(older_than=timedelta(days=1)) == 210
     assert await ids(store) == ["recent", "held"]
+
+
+async def test_runs_are_found_by_the_start_of_their_ids(store):
+    for name in "ab", "aB", "abc", "a%", "a\x00é", "a\\u0000", "b":
+        await stored(store, name)
+    assert await ids(store, prefix="ab") == ["abc", "ab"]
+    assert await ids(store, prefix="ab", status="finished", limit=1) == ["abc"]
+    assert await ids(store, prefix="a%") == ["a%"]
+    assert await ids(store, prefix="a\x00") == ["a\x00é"]
+    assert await ids(store, prefix="c") == []
