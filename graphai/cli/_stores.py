@@ -1,7 +1,6 @@
 """Where runs are kept, and which one is meant."""
 
 import os
-import re
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +11,7 @@ from typing import Self
 from .._viewer.history import History
 from ..errors import listing
 from ..store import RefusedError, RunInfo, Store, open_store
+from ..store._store import is_url
 from ._exits import BadInput
 
 _DEFAULT = ".graphai/runs.db"
@@ -27,14 +27,8 @@ class Location:
     @classmethod
     def given(cls, option: str | None) -> Self:
         address = option or os.environ.get("GRAPHAI_STORE") or _DEFAULT
-        if address.startswith(("postgresql://", "postgres://")):
+        if is_url(address, "--store" if option else "GRAPHAI_STORE"):
             return cls(address, "the store", " --store URL" if option else "", is_file=False)
-        # The message does not quote it, as it may hold a password.
-        if re.search(r"://|^(postgres(ql)?|:memory):|(^|\s)(host|dbname|password)\s*=", address):
-            raise BadInput(
-                f"{'--store' if option else 'GRAPHAI_STORE'} takes the path of a SQLite file, or "
-                "a URL that starts with postgresql://."
-            )
         again = f" --store {shlex.quote(address)}" if option else ""
         return cls(os.path.abspath(address), address, again, is_file=True)
 

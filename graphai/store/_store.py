@@ -38,19 +38,24 @@ async def open_store(path_or_url: str | os.PathLike[str]) -> AsyncIterator["Stor
         await worker.close()
 
 
-def _database(target: str) -> Database:
+def is_url(target: str, given_to: str = "open_store") -> bool:
+    """Whether it names PostgreSQL and not a SQLite file. Raises if it names neither."""
     if target.startswith(("postgresql://", "postgres://")):
+        return True
+    # The message does not quote the target, which may hold a password.
+    if re.search(r"^$|://|^(postgres(ql)?|:memory):|(^|\s)(host|dbname|password)\s*=", target):
+        raise StoreError(
+            f"{given_to} takes the path of a SQLite file, such as 'runs.db', "
+            "or a URL that starts with postgresql://."
+        )
+    return False
+
+
+def _database(target: str) -> Database:
+    if is_url(target):
         from ._postgres import Postgres
 
         return Postgres(target)
-    # The message does not quote the target, which may hold a password.
-    if target in ("", ":memory:") or re.search(
-        r"://|^postgres(ql)?:|(^|\s)(host|dbname|password)\s*=", target
-    ):
-        raise StoreError(
-            "open_store takes the path of a SQLite file, such as 'runs.db', "
-            "or a URL that starts with postgresql://."
-        )
     from ._sqlite import SQLite
 
     return SQLite(target)
