@@ -4,6 +4,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
+# Parts of messages, for which the command has advice of its own.
+PASS_ON_ASK = "Pass on_ask= to answer in place, or store= to pause the run."
+RESUME_A_COPY = ", or resume `store.copy(..., step={})`"
+UNSTORABLE = "cannot be stored:"
+
 
 class GraphError(Exception):
     """The base of all of graphai's errors."""

@@ -9,7 +9,7 @@ import anyio
 from .._plan.plan import Plan
 from .._result import Result
 from .._values.layers import Values
-from ..errors import GraphError, Paused, StoreError, listing
+from ..errors import PASS_ON_ASK, GraphError, Paused, StoreError, listing
 from .flow import Flow
 from .pause import Pause
 from .run import Run
@@ -77,10 +77,7 @@ async def _drive_with_company(run: Run, flow: Flow, durable: "Durable | None") -
 def _paused(run: Run) -> GraphError:
     nodes = listing(dict.fromkeys(question.node for question in run.questions))
     if run.journal is None:
-        return GraphError(
-            f"{nodes} asked a question, but nothing can answer it. Pass on_ask= to answer in "
-            "place, or store= to pause the run."
-        )
+        return GraphError(f"{nodes} asked a question, but nothing can answer it. {PASS_ON_ASK}")
     return Paused(
         f"Run {run.id!r} waits for an answer to {nodes}. Go on with "
         f"resume({run.id!r}, store=store, answers={{question.id: answer}}).",

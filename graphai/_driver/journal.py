@@ -23,7 +23,7 @@ from .._scheduler.arms import arm_results
 from .._scheduler.tree import Path
 from .._values.layers import Values
 from .._values.writes import ABSENT
-from ..errors import GraphError, NodeTimeoutError, StoreError
+from ..errors import RESUME_A_COPY, GraphError, NodeTimeoutError, StoreError
 from ..store import Hold, Record
 from .entries import Entry, Work, survives
 from .replay import Replay
@@ -136,7 +136,7 @@ class Journal:
             raise StoreError(
                 f"Step {record.step}, a call of {record.node!r}, does not fit the values that the "
                 f"steps before it now give ({error!r}). Has a reducer changed? Resume on the code "
-                f"that the run began with, or resume `store.copy(..., step={saved - 1})`."
+                f"that the run began with{RESUME_A_COPY.format(saved - 1)}."
             ) from error
         if record.kind == "failure":
             raise self.hear(Decoder(self.classes).value(body["error"]), record.step, flow, path)

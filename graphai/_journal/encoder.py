@@ -11,7 +11,7 @@ from itertools import compress, count, islice
 from operator import is_, is_not
 from typing import Any
 
-from ..errors import GraphError
+from ..errors import UNSTORABLE, GraphError
 from ..nodes import Node
 from .classes import STANDARD_ERRORS, Classes, storable
 from .parts import Place, attributes, step_to
@@ -100,7 +100,7 @@ class Encoder:
     @staticmethod
     def _refusal(who: str, key: Any, error: Exception) -> GraphError:
         reason = "it is nested too deeply." if isinstance(error, RecursionError) else error
-        return GraphError(f"{who} has a value under {key!r} that cannot be stored: {reason}")
+        return GraphError(f"{who} has a value under {key!r} that {UNSTORABLE} {reason}")
 
     def _value(self, value: Any, base: Any = None, place: Place = ()) -> Any:
         """`base` is what was at `place`, of which `value` may be a new version."""

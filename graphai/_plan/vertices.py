@@ -10,7 +10,7 @@ from .._values.layers import NOTHING, Values
 from .._values.outputs import displayed
 from .._values.schema import Schema, fields_of
 from .._wiring import BranchSpec, JoinSpec, MapSpec
-from ..errors import GraphError, MissingInputError, listing, suggestion
+from ..errors import GraphError, MissingInputError, listing, suggestion, unprovided
 from ..nodes import Node
 
 
@@ -106,7 +106,6 @@ class Step(Vertex):
         return list(values) if self.takes is None else [key for key in self.takes if key in values]
 
     def missing(self, key: str, values: Values) -> MissingInputError:
-        known = values.visible()
         hint = ""
         if key in values.rules.reducers:
             hint = " If nothing may have been added to it, give the parameter a default."
@@ -115,10 +114,7 @@ class Step(Vertex):
         elif values.parent is not None:
             hint = " Arms do not see each other: if another writes it, use add_join before this."
         return MissingInputError(
-            f"Node {self.name!r} needs {key!r}, but neither the input nor a node before it "
-            f"provides that.{suggestion(key, known)}{hint} Keys here: {listing(known)}.",
-            node=self.name,
-            key=key,
+            f"Node {self.name!r} {unprovided(key, values.visible(), hint)}", node=self.name, key=key
         )
 
     def read(self, output: Any) -> tuple[Mapping[str, Any], Route]:

@@ -2,14 +2,13 @@
 
 import re
 
-from ..errors import GraphError
+from ..errors import PASS_ON_ASK, RESUME_A_COPY, UNSTORABLE, GraphError
 from ._text import described
 
-# tests/cli/test_advice.py provokes each of these, and so notices a message that is reworded.
 _INSTEAD = {
-    r"Pass on_ask=.*": "Run it at a terminal, or without --no-store.",
-    r"(cannot be stored: .*)": r"\1 Or pass --no-store, to run without a journal.",
-    r", or resume `store\.copy\(.*?\)`": ", or begin a new run",
+    re.escape(PASS_ON_ASK): "Run it at a terminal, or without --no-store.",
+    f"({UNSTORABLE} .*)": r"\1 Or pass --no-store, to run without a journal.",
+    re.escape(RESUME_A_COPY).replace(r"\{\}", r"\d+"): ", or begin a new run",
 }
 
 
