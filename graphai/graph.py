@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -166,6 +167,25 @@ class Graph(Drawable):
         plan: Plan = self._plan
         return plan
 
+    def _former_plans(self) -> Iterator[Plan]:
+        """For stored runs, which go on as they began. These wired some workflow files otherwise."""
+        for release in "0.2.0", "0.1.0":
+            yield self._as_of(release)._planned()
+
+    def _as_of(self, release: str) -> Graph:
+        """This graph with the workflow files in it wired as `release` did, or itself if alike."""
+        nodes = dict(self.nodes)
+        for name, node in self.nodes.items():
+            inner = node.subgraph and node.subgraph.graph._as_of(release)
+            if inner and inner is not node.subgraph.graph:
+                nodes[name] = copy(node)
+                nodes[name].subgraph = Subgraph(inner)
+        if nodes == self.nodes:
+            return self
+        former = copy(self)
+        former.nodes, former._plan = nodes, None
+        return former
+
     # Running.
 
     async def execute(
@@ -197,7 +217,11 @@ class Graph(Drawable):
             if (type(input) is not dict or self._schema is not None) and "resume" not in more:
                 input = self._input(input)
             if more:
-                input, durable = await apply_options(run, plan, given, input, state, dict(more))
+                formers = self._former_plans()
+                input, durable = await apply_options(
+                    run, plan, formers, given, input, state, dict(more)
+                )
+                plan = plan if durable is None else durable.plan
             if self._listeners or self._debug or on_event is not None:
                 run.listen([*self._listeners.values(), self._debug, on_event])
             run.callback = callback
@@ -297,7 +321,7 @@ class Graph(Drawable):
 
     def as_node(self, name: str, **options: Unpack[NodeOptions]) -> Node[Any]:  # type: ignore[misc]
         """This graph, as it is wired now, as a node that passes up only what it wrote."""
-        subgraph = Subgraph(self._planned(), self._fresh_state)
+        subgraph = Subgraph(self)
 
         async def run(**values: Any) -> dict[str, Any]:
             return dict(await self.execute(values))
@@ -309,6 +333,7 @@ class Graph(Drawable):
 
 
 class Subgraph:
-    def __init__(self, plan: Plan, fresh_state: Callable[[], dict[str, Any]]) -> None:
-        self.plan = plan
-        self.fresh_state = fresh_state
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.plan = graph._planned()
+        self.fresh_state = graph._fresh_state

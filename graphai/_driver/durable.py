@@ -1,7 +1,8 @@
 """Begins, resumes and ends a run in a store."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from time import time
 from typing import Any
 
@@ -85,6 +86,7 @@ class Durable:
     async def resume(
         self,
         state: dict[str, Any],
+        formers: Iterable[Plan],
         answers: Mapping[str, Any] | None = None,
         retry_failed: bool = False,
         values: Mapping[str, Any] | None = None,
@@ -95,13 +97,7 @@ class Durable:
         self.settled = True
         start = json.loads(hold.records[0].body)
         described, overrides = self._sort(hold.records, start["wiring"])
-        ran = {record.node for record in journal.calls.values()}
-        ran.update(name for record in journal.calls.values() for name in _around(record, described))
-        if changes := wiring.differences(_marked(described), self.wiring, ran):
-            raise StoreError(
-                f"The graph's wiring no longer fits run {self.run.id!r}. {' '.join(changes)} "
-                "Resume it on the wiring that it began with."
-            )
+        self._fit(described, formers)
         decoder = Decoder(self.known.classes)
         input, first_state = decoder.fields(start["input"]), decoder.fields(start["state"])
         input = self._first_values(input, start)
@@ -123,6 +119,21 @@ class Durable:
         state.update(first_state)
         journal.replaying = Replay([*journal.calls.values(), *overrides], self.known.racing)
         return input
+
+    def _fit(self, described: wiring.Description, formers: Iterable[Plan]) -> None:
+        """Takes the first plan that fits the recorded calls: its own, or an earlier release's."""
+        calls, misfits = self.journal.calls.values(), list[list[str]]()
+        ran = {name for record in calls for name in (record.node, *_around(record, described))}
+        for plan in chain([self.plan], formers):
+            self.plan, self.wiring = plan, _marked(known_of(plan).wiring)
+            if not (changes := wiring.differences(_marked(described), self.wiring, ran)):
+                return
+            misfits.append(changes)
+        changes = min(misfits, key=len)
+        raise StoreError(
+            f"The graph's wiring no longer fits run {self.run.id!r}. {' '.join(changes)} "
+            "Resume it on the wiring that it began with."
+        )
 
     def _sort(self, records: list[Record], described: Any) -> tuple[Any, list[Record]]:
         """Files the records with the journal. Returns the last wiring, and the changed values."""

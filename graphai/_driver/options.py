@@ -1,6 +1,6 @@
 """The options that few runs use, and their checks."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from .._plan.plan import Plan
@@ -41,7 +41,13 @@ _RESUMING = ("answers", "retry_failed", "values")
 
 
 async def apply_options(
-    run: Run, plan: Plan, given: Any, input: Any, state: dict[str, Any], options: dict[str, Any]
+    run: Run,
+    plan: Plan,
+    formers: Iterable[Plan],
+    given: Any,
+    input: Any,
+    state: dict[str, Any],
+    options: dict[str, Any],
 ) -> tuple[dict[str, Any], "Durable | None"]:
     """Returns the run's first values. `input` is what the caller has `given`, completed."""
     for name in options:
@@ -72,6 +78,6 @@ async def apply_options(
     durable = Durable(run, plan, store)
     run.watched = True
     if resuming:
-        return await durable.resume(state, **options), durable
+        return await durable.resume(state, formers, **options), durable
     defaulted = [] if plan.schema is None else plan.schema.defaulted(given)
     return await durable.begin(input, defaulted, state, **options), durable

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
 
 from .._plan.topology import components
 from ..errors import listing
@@ -14,16 +13,18 @@ from ._spec import Stage, Workflow
 _FEW_TARGETS = 8
 """Up to this many of the goal gates' retry targets get an edge from each way to the exit."""
 
-Release = Literal["0.2.0", "0.1.0"]
-
 Position = tuple[str, tuple[str, ...]]
 """A node, and the forks that are open there."""
 
 
-def lay_out(workflow: Workflow, notes: Notes, release: Release | None = None) -> None:
-    """For `release`, see `_former.py`."""
+def lay_out(workflow: Workflow, notes: Notes, release: str = "") -> None:
+    """`release` names an earlier one, to lay the file out as the runs that it stored have it.
+
+    Up to 0.2.0 there was no detour. In 0.1.0, an edge for a fork's failure started an arm, and an
+    edge back into an arm could move the join.
+    """
     stages, former = workflow.stages, release == "0.1.0"
-    if release is None and len(workflow.gate_targets) > _FEW_TARGETS:
+    if not release and len(workflow.gate_targets) > _FEW_TARGETS:
         workflow.detour = f"{workflow.exit}.leave"
     forks = [stage for stage in stages.values() if stage.kind == "parallel"]
     for fork in forks:
@@ -57,7 +58,7 @@ def lay_out(workflow: Workflow, notes: Notes, release: Release | None = None) ->
         _note_gates(workflow, notes)
 
 
-def laid_out(workflow: Workflow, release: Release) -> Workflow:
+def laid_out(workflow: Workflow, release: str) -> Workflow:
     """A copy of `workflow` and its children, as an earlier release had them."""
     stages = {
         name: replace(stage, child=stage.child and laid_out(stage.child, release))

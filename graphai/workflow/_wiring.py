@@ -4,14 +4,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
 from functools import partial
-from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 from .. import AllArmsFailedError, Graph, Node, NodeTimeoutError, Result, Retry, node, router
 from .._signature import annotation
-from ..errors import StoreError
 from ._errors import WorkflowError, WorkflowFailed
 from ._forks import all_failed
 from ._layout import laid_out, positions, ways_on
@@ -46,34 +43,15 @@ class WorkflowGraph(Graph):
             if odd := [key for key in input if not isinstance(key, str)]:
                 raise WorkflowError(f"The input's keys must be text, and {odd[0]!r} is not.")
             input = as_values({k: v for k, v in input.items() if not k.startswith("internal.")})
-        graph = self
-        if "resume" in options:
-            graph = await self._fitted(options["resume"], options.get("store"))
         try:
-            return await Graph.execute(graph, input, *args, **options)
+            return await super().execute(input, *args, **options)
         except AllArmsFailedError as error:
             raise all_failed(error) from error
-        finally:
-            self._last = graph._last
 
-    def as_node(self, name: str, **options: Any) -> Node[Any]:
-        # An outer graph's run cannot be fitted, so this keeps the wiring that stored ones have.
-        former = laid_out(self.workflow, "0.2.0")
-        graph = self if former == self.workflow else WorkflowGraph(former)
-        return Graph.as_node(graph, name, **options)
-
-    async def _fitted(self, run_id: str, store: object) -> Self:
-        """This graph, with its listeners and all, but with the plan that the run began on."""
-        from ..store import Store
-        from ._former import former_layouts, nearest
-
-        if isinstance(store, Store):
-            formers = (WorkflowGraph(each)._planned() for each in former_layouts(self.workflow))
-            plans = chain([self._planned()], formers)
-            with suppress(StoreError):  # `execute` meets it again, and closes its callback.
-                fitted = copy(self)
-                fitted._plan = nearest(plans, await store.history(run_id))
-                return fitted
+    def _as_of(self, release: str) -> Graph:
+        with suppress(WorkflowError):  # That release did not load the file.
+            if (former := laid_out(self.workflow, release)) != self.workflow:
+                return WorkflowGraph(former)
         return self
 
 
@@ -142,8 +120,7 @@ def _child(workflow: Workflow, stage: Stage, steps: Steps, ways: list[str]) -> N
     stops = stage.on_failure == "exit" and not workflow.retry_target(stage)
     onward = stage.conditions or (not stops and set(ways) - {workflow.exit})
     caught = onward or stage.timeout or stage.on_failure == "succeed"
-    return Graph.as_node(
-        WorkflowGraph(stage.child),
+    return WorkflowGraph(stage.child).as_node(
         stage.id,
         timeout=stage.timeout or None,
         retry=Retry(backoff.attempts, backoff.delay, backoff.factor, on=NodeTimeoutError),

@@ -46,7 +46,8 @@ def gates_in(names):
 
 
 def test_edges_grow_with_the_file():
-    assert len(flow(gates(200)).edges) == 1 + 200 * 4 - 1
+    assert len(flow(gates(200)).edges) == 200 * 4
+    assert "exit.leave" in graph_of("embedded").to_dot()
 
 
 def test_a_few_retry_targets_need_no_node_of_their_own():
