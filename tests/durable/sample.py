@@ -1,7 +1,7 @@
-"""The graphs and values in format-1.db and format-2.db, which every release must open.
+"""The graphs and values in each format-N.db, which every release must open.
 
 `python -m tests.durable.sample PATH` makes such a file. Never replace a committed one: a new
-format gets a file of its own.
+format gets a file of its own. In impatient.db, 0.2.0 stored a run of `replanning_graph` as "r".
 """
 
 import enum
@@ -138,6 +138,28 @@ def sharing_graph():
         box.colour = None
 
     return Graph().add_edge(lend, point).add_edge(point, change)
+
+
+def replanning_graph():
+    """The agent picks a tool and a new plan at once. The plan forks, and the tool is quicker."""
+
+    def step(name, seconds=0):
+        async def fn(ctx):
+            called(ctx)
+            await anyio.sleep(seconds)
+            return {"log": [name]}
+
+        return node(name=name)(fn)
+
+    @router
+    async def agent(ctx, log):
+        called(ctx)
+        return {"log": ["agent"]} | ({"choice": "end"} if "agent" in log else {"choices": both})
+
+    both = ["tool", "plan"]
+    plan, tool, end, arms = step("plan"), step("tool"), step("end"), [step("x", 0.1), step("y")]
+    graph = Graph(reducers={"log": operator.add}).add_parallel(plan, arms).add_join(arms, agent)
+    return graph.add_router([tool], agent, [tool, plan, end]).set_start_node(plan).set_end_node(end)
 
 
 async def make(path):

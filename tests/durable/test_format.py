@@ -13,7 +13,7 @@ from tests.durable import sample
 OPEN_QUESTION = "d5c5074f9e178cea272e9be050f99c3a"
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def format(request):
     return request.param
 
@@ -62,12 +62,23 @@ async def test_a_conversation_has_its_memory(old):
     }
 
 
-@pytest.mark.parametrize("format", [2])
+@pytest.mark.parametrize("format", [2, 3])
 async def test_an_object_in_both_state_and_values_has_its_changes(old):
     result = await sample.sharing_graph().resume("sharing", store=old)
     assert result["log"] is result["same"] is result.state["log"]
     assert result["log"] == [*"zabc"]
     assert result["box"] == result.state["box"] == sample.Box(None)
+
+
+async def test_a_run_whose_router_did_not_wait_replays_as_it_ran(tmp_path):
+    graph, calls = sample.replanning_graph(), []
+    async with open_store(shutil.copy(Path(__file__).with_name("impatient.db"), tmp_path)) as store:
+        stored = await graph.resume("r", store=store, deps=calls)
+        assert (stored["log"].count("end"), calls) == (2, [])
+        new = await graph.execute({}, store=store, run_id="new")
+        assert new["log"].count("end") == 1
+        assert await graph.resume("new", store=store, deps=calls) == new
+        assert calls == []
 
 
 async def objections(store, run_id, graph):
