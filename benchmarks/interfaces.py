@@ -77,6 +77,21 @@ def first_run_of_diamonds(size):
 
 
 @trial(1_000, "nodes")
+def first_run_of_tool_loops(size):
+    async def choose(count, ctx):
+        return "next" + ctx.node if count % 2 else ["tool" + ctx.node]
+
+    async def run():
+        graph, top = Graph(max_steps=2 * size), node(nothing, name="top", start=True)
+        for i in range(size // 3):
+            agent, tool = router(choose, name=str(i)), node(add, name=f"tool{i}")
+            graph.add_router([top, tool], agent, [tool, top := node(add, name=f"next{i}")])
+        await counting(graph.set_end_node(top), size // 3 * 2)()
+
+    return run
+
+
+@trial(1_000, "nodes")
 def execute(size):
     return counting(chain(size), size)
 
@@ -146,6 +161,29 @@ def nested_forks(size):
         graph.add_join([bottom, side], bottom := node(nothing, name=f"join{i}"))
         top = fork
     return counting(graph.set_start_node(top).set_end_node(bottom), 1)
+
+
+@trial(1_000, "nodes")
+def parallel_joins(size):
+    graph, start, joins = Graph(), node(nothing, name="start", start=True), []
+    for i in range(size // 4):
+        fork, join, *arms = (node(nothing, name=f"{kind}{i}") for kind in ("f", "j", "a", "b"))
+        graph.add_edge(start, fork).add_parallel(fork, arms).add_join(arms, join)
+        joins.append(join)
+    return counting(graph.add_join(joins, node(add, name="end", end=True)), 1)
+
+
+@trial(300, "nodes")
+def overlapping_joins(size):
+    async def write(key):
+        return {key: True}
+
+    keys = [f"n{i}" for i in range(size)]
+    nodes = [node(partial(write, key=key), name=key) for key in keys]
+    graph = Graph().add_parallel(node(nothing, name="start", start=True), nodes[:2])
+    for i in range(2, size):
+        graph.add_join(nodes[i - 2 - i % 2 : i - i % 2], nodes[i])
+    return counting(graph.add_join(nodes[-2:], node(add, name="end", end=True)), 1)
 
 
 @trial(100, "keys, map of 100")
