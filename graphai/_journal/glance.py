@@ -21,9 +21,7 @@ class Glance:
         self._live: dict[Any, list[Any]] = {}
         self._copies: dict[Any, list[Any]] = {}
         self._ids: dict[Any, set[int]] = {}
-        self.met: dict[
-            int, Any
-        ] = {}  # By id, the containers that have come in since it was cleared.
+        self.met: dict[int, Any] = {}  # By id, the containers that came in since it was cleared.
         self.changed()
         self.met.clear()
 

@@ -6,7 +6,8 @@ copy. To do that at the speed of C, containers are checked in blocks, against fl
 they held. A shadow never changes once made, and the next one shares the blocks that still fit.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from gc import get_referents
 from itertools import chain, compress, count, islice, repeat
 from operator import is_, is_not, not_
@@ -26,7 +27,7 @@ from .parts import (
 )
 
 Changes = list[tuple[Place, Any, Any]]
-"""Each container that no longer holds the same parts: its place, itself, and what it held."""
+"""Each container that no longer holds the same parts: a place of it, itself, and what it held."""
 
 Recorded = Callable[[int], Any]
 """Gives by id the parts that a container must be shown with, whatever it holds now, or None."""
@@ -49,6 +50,7 @@ class Shadow:
         self.added: list[int] = []  # Those that it did not get from an earlier shadow.
         self.looped = False  # Whether `source` is inside itself.
         self.has_text = False  # Whether a part may be a string.
+        self._links: dict[tuple[int, Step], int] = {}  # Each further step that leads to one.
         self._blocks: list[_Block] = []
         self._steps: dict[int, dict[int, Step]] = {}
 
@@ -64,6 +66,34 @@ class Shadow:
             _, _, number, step = self.inside[number]
             steps.append(step)
         return tuple(reversed(steps))
+
+    def places(self, number: int) -> Iterator[Place]:
+        """The steps to it, then others. If two records stored it, a replay has one at each."""
+        yield (steps := self.steps_to(number))
+        for depth in range(len(steps), 0, -1) if self._links else ():
+            for above, step in self._links_to.get(number, ()):
+                yield *self.steps_to(above), step, *steps[depth:]
+            number = self.inside[number][2]
+
+    @cached_property
+    def _links_to(self) -> dict[int, list[tuple[int, Step]]]:
+        found: dict[int, list[tuple[int, Step]]] = {}
+        for link, number in self._links.items():
+            found.setdefault(number, []).append(link)
+        return found
+
+    def _link(self, above: int, step: Step, number: int) -> None:
+        """Notes another step to a container, unless it leads back up or to nothing that changes."""
+        source, parts, *first = self.inside[number]
+        if first == [above, step] or (
+            isinstance(source, tuple) and SCALARS.issuperset(map(type, parts))
+        ):
+            return
+        outer = above
+        while outer and outer != number:
+            outer = self.inside[outer][2]
+        if not outer:
+            self._links[above, step] = number
 
     def step_of(self, value: Any, parts: Any) -> Step | None:
         """Where `value` is in `parts`, which are those of one of its containers."""
@@ -90,7 +120,11 @@ class Shadow:
 
     def found(self, name: str, numbers: list[int]) -> Changes:
         inside, top = self.inside, (self.source, self.parts)
-        return [((name, *self.steps_to(each)), *inside.get(each, top)[:2]) for each in numbers]
+        return [
+            ((name, *steps), *inside.get(each, top)[:2])
+            for each in numbers
+            for steps in self.places(each)
+        ]
 
     def moved(self, edits: Mapping[int, "Edit"], recorded: Recorded) -> "Shadow":
         """Its successor, which has these edits, each under the id of its container."""
@@ -120,7 +154,7 @@ class Shadow:
     def _copy(self, source: Any, parts: Any) -> "Shadow":
         made = Shadow(source, parts)
         made.inside, made._blocks = self.inside.copy(), self._blocks.copy()
-        made.looped, made.has_text = self.looped, self.has_text
+        made.looped, made.has_text, made._links = self.looped, self.has_text, self._links.copy()
         return made
 
     def _explore(self, starts: Mapping[int, int], recorded: Recorded) -> "Shadow":
@@ -139,7 +173,10 @@ class Shadow:
                 continue
             for at, (key, value) in enumerate(parts.items() if keyed else enumerate(parts), start):
                 kind: type = type(value)
-                if kind in SCALARS or (number := id(value)) in inside or not holds_others(kind):
+                if kind in SCALARS or not holds_others(kind):
+                    continue
+                if (number := id(value)) in inside:
+                    self._link(above, step_to(at, key), number)
                     continue
                 if value is self.source:
                     self.looped = True

@@ -116,7 +116,8 @@ class Watch:
     def recorded(self, found: Changes) -> None:
         """Moves every shadow on, now that the journal has these changes."""
         self._list()
-        edits = {id(source): Edit(source) for _, source, _ in found}
+        sources = {id(source): source for _, source, _ in found}
+        edits = {number: Edit(source) for number, source in sources.items()}
         numbers = {number for each in edits for number in self._holders.get(each, ())}
         olds = {*map(self._open.__getitem__, numbers), *self._last.values()}
         moved = {old: old.moved(edits, self._parts) for old in olds}

@@ -1,5 +1,6 @@
 """`state`, and objects that several calls can reach, end as they do in a run that nothing stops."""
 
+import json
 import operator
 import tempfile
 from dataclasses import dataclass, field
@@ -265,6 +266,22 @@ def test_whatever_calls_do_to_state_and_values_a_resume_has_the_same_objects(see
         assert stored == [plain] * 4
 
     anyio.run(main)
+
+
+@pytest.mark.parametrize("wrap", [lambda queue: queue, lambda queue: (queue,)])
+async def test_an_object_that_several_calls_stored_is_changed_in_each_place(sqlite, wrap):
+    given = wrap(queue := Queue([*"abcd"]))
+    g = mapped(lambda: {"out": [given]}, end=lambda out: queue.jobs.insert(0, []))
+    whole = await g.execute({"items": [0, 1, 2]}, store=sqlite, run_id="r")
+    assert await g.resume("r", store=sqlite) == whole == {"items": [0, 1, 2], "out": [given] * 3}
+
+
+async def test_a_link_back_up_is_no_other_place_to_record_a_change(sqlite):
+    root = Queue()
+    root.jobs += [Queue([root]) for _ in range(50)]
+    g = Traced(types=[Queue]).wire("start -> end", end=lambda tree: tree[0].jobs[7].jobs.append(1))
+    await g.execute({"tree": [root]}, store=sqlite, run_id="r")
+    assert len(json.loads((await sqlite.history("r"))[-2].body)["changed"]) == 1
 
 
 # Pauses and retries.
