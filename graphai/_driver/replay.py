@@ -127,23 +127,24 @@ class Replay:
                 await wanted.wait()
                 if ended.is_set():
                     return await result()
-                with ExitStack() as untimed:
-                    if call.timer is not None:
-                        untimed.enter_context(call.timer.stopped())
-                    async with limit:
-                        untimed.close()
-                        entered.set()
-                        return await result()
+                async with limit:
+                    entered.set()
+                    return await result()
         finally:
             del self._gates[call.path]
 
     async def admit(self, flow: "Flow", path: Path) -> None:
         """Waits until the subgraphs around `path` have entered their limits, outermost first."""
-        for _, seat in reversed(list(self._seats(flow, path))) if self._gates else ():
-            if seat in self._gates:
-                wanted, entered = self._gates[seat]
+        seats = list(self._seats(flow, path)) if self._gates else []
+        while seats:
+            if gate := self._gates.get(seats.pop()[1]):
+                wanted, entered = gate
                 wanted.set()
-                await entered.wait()
+                with ExitStack() as untimed:  # No timeout within a limit starts before it.
+                    for inner, _ in seats:
+                        if inner.caller is not None and inner.caller.timer is not None:
+                            untimed.enter_context(inner.caller.timer.stopped())
+                    await entered.wait()
 
     async def written(self, path: Path) -> None:
         if values := self._before_values.pop(path.basis, None):

@@ -87,3 +87,22 @@ async def test_a_limit_entered_late_is_outside_the_timeout_and_sees_a_failure(sq
     with pytest.raises(Boom):
         await g.resume("r", store=sqlite)
     assert (await g.resume("r", store=sqlite), seen) == ({"x": 1}, [Boom, Boom, None])
+
+
+async def test_the_wait_for_a_limit_is_outside_the_timeouts_within_it(sqlite):
+    waits = iter([0, 1.2])
+
+    class Limit:
+        async def __aenter__(self):
+            await anyio.sleep(next(waits))
+
+        async def __aexit__(self, *_):
+            pass
+
+    timed = wire("start -> end", end=failing_once(x=1)).as_node("timed", timeout=1)
+    inner = wire("start; end").add_edge("start", timed).add_edge("timed", "end")
+    g = wire("start; end").add_edge("start", inner.as_node("sub", limit=Limit()))
+    g.add_edge("sub", "end")
+    with pytest.raises(Boom):
+        await g.execute({}, store=sqlite, run_id="r")
+    assert await g.resume("r", store=sqlite) == {"x": 1}
