@@ -29,7 +29,7 @@ class _Flag:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self.waiters: tuple[asyncio.Future[None], ...] | None = ()
+        self.waiters: list[asyncio.Future[None]] | None = []
 
     def is_set(self) -> bool:
         return self.waiters is None
@@ -45,7 +45,7 @@ class _Flag:
         if self.waiters is None:
             waiter.set_result(None)
         else:
-            self.waiters += (waiter,)
+            self.waiters.append(waiter)
         return waiter
 
 
