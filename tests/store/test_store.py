@@ -29,7 +29,8 @@ async def test_no_thread_or_descriptor_outlives_the_block(store_url):
         async with open_store(store_url) as store:
             await store.create("r", record(0))
             raise KeyError
-    assert set(threading.enumerate()) <= threads
+    # The test runner drives trio as a guest, which starts a thread of its own at its first wait.
+    assert all(each.name.startswith("Trio thread") for each in {*threading.enumerate()} - threads)
     assert len(os.listdir("/dev/fd")) <= descriptors
 
 
