@@ -12,7 +12,7 @@ import pytest
 
 
 @contextmanager
-def empty_postgres():
+def empty_postgres(options=""):
     import psycopg
 
     server = os.environ.get("GRAPHAI_TEST_POSTGRES")
@@ -21,7 +21,7 @@ def empty_postgres():
         stop("GRAPHAI_TEST_POSTGRES is not set. Run .ci/postgres and set it to that URL.")
     name = f"graphai_test_{uuid.uuid4().hex}"
     with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield urlsplit(server)._replace(path=f"/{name}").geturl()
         finally:

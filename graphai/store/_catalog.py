@@ -45,11 +45,11 @@ def select(
         filters["id = ?"] = pack_name("run id", run_id)
     if conversation is not None:
         filters["conversation = ?"] = pack_name("conversation", conversation)
-    if prefix is not None:
+    if prefix not in (None, ""):
         # SQLite then reads only its index of ids. A range would depend on PostgreSQL's collation.
-        packed = pack_name("prefix", prefix)
-        starting = f"SELECT num FROM graphai_runs WHERE substr(id, 1, {len(packed)}) = ?"
-        filters[f"num IN ({starting})"] = packed
+        # The database measures the prefix, as one in SQL_ASCII counts bytes.
+        starting = "graphai_runs, (SELECT ? AS p) AS given WHERE substr(id, 1, length(p)) = p"
+        filters[f"num IN (SELECT num FROM {starting})"] = pack_name("prefix", prefix)
     where = " AND ".join(filters) or "1 = 1"
     values = list(filters.values())
     going = "status IN ('running', 'finishing')"

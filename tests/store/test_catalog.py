@@ -4,6 +4,8 @@ import anyio
 import pytest
 
 from graphai.errors import StoreError
+from graphai.store import open_store
+from tests.stores import empty_postgres
 
 from .helpers import ids, record, sql, steps, stored
 
@@ -98,4 +100,14 @@ async def test_runs_are_found_by_the_start_of_their_ids(store):
     assert await ids(store, prefix="ab", status="finished", limit=1) == ["abc"]
     assert await ids(store, prefix="a%") == ["a%"]
     assert await ids(store, prefix="a\x00") == ["a\x00é"]
-    assert await ids(store, prefix="c") == []
+    assert await ids(store, prefix="c") == await ids(store, prefix="a_") == []
+    assert await ids(store, prefix="") == await ids(store)
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "SQL_ASCII"])
+async def test_a_prefix_need_not_be_ascii(encoding):
+    with empty_postgres(f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0") as url:
+        async with open_store(url) as store:
+            for name in "é1", "è1":
+                await stored(store, name)
+            assert await ids(store, prefix="é") == ["é1"]
