@@ -174,17 +174,25 @@ class Graph(Drawable):
 
     def _as_of(self, release: str) -> Graph:
         """This graph with the workflow files in it wired as `release` did, or itself if alike."""
-        nodes = dict(self.nodes)
+        former = self
         for name, node in self.nodes.items():
             inner = node.subgraph and node.subgraph.graph._as_of(release)
             if inner and inner is not node.subgraph.graph:
-                nodes[name] = copy(node)
-                nodes[name].subgraph = Subgraph(inner)
-        if nodes == self.nodes:
-            return self
-        former = copy(self)
-        former.nodes, former._plan = nodes, None
+                former = self._copy() if former is self else former
+                former.nodes[name] = copy(node)
+                former.nodes[name].subgraph = Subgraph(inner, node.subgraph.fresh_state)
         return former
+
+    def _copy(self) -> Self:
+        """A copy that has not run, and that shares no later edit with this graph."""
+        other = copy(self)
+        other._plan, other._last, other._background = None, None, Background()
+        for name, value in list(vars(other).items()):
+            if isinstance(value, dict | list):
+                setattr(other, name, value.copy())
+        other._ways = {name: ways.copy() for name, ways in self._ways.items()}
+        other._branches = {name: specs.copy() for name, specs in self._branches.items()}
+        return other
 
     # Running.
 
@@ -321,7 +329,7 @@ class Graph(Drawable):
 
     def as_node(self, name: str, **options: Unpack[NodeOptions]) -> Node[Any]:  # type: ignore[misc]
         """This graph, as it is wired now, as a node that passes up only what it wrote."""
-        subgraph = Subgraph(self)
+        subgraph = Subgraph(self, self._fresh_state)
 
         async def run(**values: Any) -> dict[str, Any]:
             return dict(await self.execute(values))
@@ -333,7 +341,7 @@ class Graph(Drawable):
 
 
 class Subgraph:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, fresh_state: Callable[[], dict[str, Any]]) -> None:
         self.plan = graph._planned()
-        self.fresh_state = graph._fresh_state
+        self.graph = graph._copy()
+        self.fresh_state = fresh_state

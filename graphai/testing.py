@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from typing import Any, TypeVar
 
 from ._alone import call_alone
-from ._driver.background import Background
 from ._records import ArmResult
 from .errors import GraphError, listing, suggestion
 from .events import Event, Listener, NodeStarted, Token
@@ -44,13 +42,7 @@ async def call(
 
 def replace(graph: Graph, functions: Mapping[Any, Callable[..., Any]]) -> Graph:
     """A copy of `graph` in which the given nodes call other functions, with the same options."""
-    other = copy(graph)
-    for name, value in vars(graph).items():
-        if isinstance(value, dict | list):
-            setattr(other, name, value.copy())
-    other._ways = {name: ways.copy() for name, ways in graph._ways.items()}
-    other._branches = {name: specs.copy() for name, specs in graph._branches.items()}
-    other._plan, other._last, other._background = None, None, Background()
+    other = graph._copy()
     for ref, fn in functions.items():
         name = ref.name if isinstance(ref, Node) else ref
         if name not in graph.nodes:

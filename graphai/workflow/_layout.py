@@ -90,7 +90,7 @@ def _note_gates(workflow: Workflow, notes: Notes) -> None:
 def ways_on(workflow: Workflow, stage: Stage, fork: Stage | None) -> list[str | None]:
     """Every node that may follow `stage`, in an arm of `fork` or in none. None ends the arm."""
     if stage.id == workflow.exit:
-        return [*workflow.gate_targets] if workflow.detour else []
+        return [each for each in workflow.gate_targets if workflow.detour and each != stage.id]
     targets = [*stage.targets] or [workflow.exit]
     if stage.join:
         targets = [stage.join, *(edge.target for edge in stage.edges if edge.condition)]

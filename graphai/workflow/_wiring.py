@@ -37,6 +37,7 @@ class WorkflowGraph(Graph):
         for name in workflow.reached:
             _add_stage(self, workflow.stages[name], ways[name])
         _connect(self, ways)
+        self._loaded = self._copy()
 
     async def execute(self, input: Any, *args: Any, **options: Any) -> Result:
         if isinstance(input, Mapping):  # It may be another run's result, with its history.
@@ -51,8 +52,23 @@ class WorkflowGraph(Graph):
     def _as_of(self, release: str) -> Graph:
         with suppress(WorkflowError):  # That release did not load the file.
             if (former := laid_out(self.workflow, release)) != self.workflow:
-                return WorkflowGraph(former)
-        return self
+                return Graph._as_of(self._rewired(WorkflowGraph(former)), release)
+        return super()._as_of(release)
+
+    def _rewired(self, wired: "WorkflowGraph") -> Graph:
+        """A copy with the file's nodes and ways from `wired`, and all that was changed since."""
+        graph, loaded = self._copy(), self._loaded
+        graph.nodes = wired.nodes | _changes(loaded.nodes, self.nodes)
+        graph._ways = {
+            name: wired._ways.get(name, {})
+            | _changes(loaded._ways.get(name, {}), self._ways.get(name, {}))
+            for name in graph.nodes
+        }
+        return graph
+
+
+def _changes(old: dict[Any, Any], new: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: value for key, value in new.items() if value != old.get(key)}
 
 
 def _hints(stage: Stage) -> list[Any]:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from graphai import Graph, node, open_store
+from graphai import Graph, StoreError, node, open_store, testing
+from graphai.workflow import WorkflowWarning
 
 from .helpers import Trail, flow, write
 
@@ -72,3 +73,54 @@ async def test_a_run_goes_on_from_any_step(name, stored_by):
             assert gates_in([*done, *trail]) == TRAIL
             assert result["outcome"] == "succeeded"
             assert await graph.resume(f"cut {step}", store=store) == result
+
+
+def stored_by_an_earlier_release():
+    return open_store(shutil.copy(Path(__file__).with_name("goal-gates.db"), "runs.db"))
+
+
+@pytest.mark.real_clock
+async def test_a_run_on_its_former_wiring_keeps_what_was_added_after_loading():
+    seen = []
+    graph = testing.replace(graph_of("plain"), {"exit": lambda: {"replaced": True}})
+    graph.add_edge(
+        node(lambda: seen.append("a"), name="a"), node(lambda: seen.append("b"), name="b")
+    )
+    graph.add_branch("g8", "a")
+    async with stored_by_an_earlier_release() as store:
+        await store.copy("plain", "cut", step=8)
+        result = await graph.resume("cut", store=store)
+    assert (result["replaced"], seen) == (True, ["a", "b"])
+
+
+@pytest.mark.real_clock
+async def test_nor_does_it_get_what_was_added_after_as_node():
+    seen, inner = [], flow(gates(9))
+    graph = Graph().add_edge(inner.as_node("c"), node(lambda: None, name="z", end=True))
+    inner.add_branch("start", node(lambda: seen.append("late"), name="late"))
+    async with stored_by_an_earlier_release() as store:
+        result = await graph.set_start_node("c").resume("embedded", store=store)
+    assert (result["outcome"], seen) == ("succeeded", [])
+
+
+@pytest.mark.real_clock
+@pytest.mark.parametrize("edit", ["embeds itself", "breaks"])
+async def test_an_edit_after_as_node_does_not_hide_why_a_run_does_not_fit(edit):
+    middle = graph_of("embedded")
+    embedded = middle.as_node("middle", start=True, end=True)
+    graph = Graph().add_node(embedded)
+    if edit == "breaks":
+        middle.add_map("c", node(lambda: None, name="never gathered", end=True), "items")
+    else:
+        middle.add_branch("z", middle.as_node("again"))
+    async with stored_by_an_earlier_release() as store:
+        with pytest.raises(StoreError, match="no longer starts at 'start'"):
+            await graph.resume("plain", store=store)
+
+
+def test_a_gate_that_retries_at_the_exit_gives_the_detour_no_edge_to_itself():
+    with pytest.warns(WorkflowWarning, match="never leads back"):
+        graph = flow(gates(10) + "g0 [retry_target=exit]")
+    assert [to.name for source, to in graph.edges if source.name == "exit.leave"] == [
+        f"g{n}" for n in range(1, 10)
+    ]
