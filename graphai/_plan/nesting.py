@@ -112,8 +112,8 @@ class Nest:
 
     def arm(self, fork: Vertex, first: Vertex, kind: Kind) -> "Nest":
         key = fork, first, id(kind)  # An enum's own hash is a Python call.
-        if key not in self._children:
-            self._children[key] = Nest(self.geometry, self, fork, first, kind)
+        if key not in self._children:  # Another thread may get here too, and identity counts.
+            self._children.setdefault(key, Nest(self.geometry, self, fork, first, kind))
         return self._children[key]
 
     def chain(self) -> Iterator["Nest"]:
