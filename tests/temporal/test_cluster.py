@@ -9,6 +9,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowExecutionStatus
 
 from graphai import GraphCompileError, Paused, Send, temporal
+from tests.durable.sample import replanning_graph
 from tests.helpers import Boom, Traced, fail, raises, route, step, task, wire
 from tests.temporal import slow_map
 
@@ -173,3 +174,10 @@ async def test_a_fork_that_fills_the_history_is_an_error(serving, monkeypatch):
     async with serving(g) as execute:
         with raises("history"):
             await execute({})
+
+
+@pytest.mark.parametrize("cached", [0, 10])
+async def test_a_router_waits_for_an_arm_that_forks_on_its_way_round(serving, cached):
+    async with serving(replanning_graph(), max_cached_workflows=cached) as execute:
+        result = await execute({})
+    assert " ".join(result["log"]) == "plan x y agent tool plan x y agent end"
