@@ -5,6 +5,7 @@ from .._plan.vertices import Join, Vertex
 from ..errors import AllArmsFailedError, listing
 from .arms import result_of
 from .joins import gatherers, in_arm_order
+from .observer import Observer, patient
 from .tree import Fork, Path
 
 
@@ -15,17 +16,26 @@ def mask_at(path: Path, at: Vertex, reach: Reach) -> int:
     return path.reach[at.out[0].id if isinstance(at, Join) else at.id] & ~path.spent
 
 
-def catcher(path: Path, at: Vertex, reach: Reach) -> Path | None:
+def catcher(path: Path, at: Vertex, reach: Reach, observer: Observer | None) -> Path | None:
     """The innermost arm around `path` whose fork collects failures."""
     for arm in path.lineage():
         fork = arm.fork
-        if fork is None or arm.first is None or (fork.dynamic and arm.nest.left_at(at)):
+        if fork is None or arm.first is None:
+            continue
+        left = fork.dynamic and arm.nest.left_at(at)
+        if left and not (_named(fork, mask_at(path, at, reach), reach) and patient(observer)):
             continue
         if fork.vertex.options.on_error != "raise":
             return arm
         if reach.needy and races(arm, mask_at(path, at, reach)):
             return arm
     return None
+
+
+def _named(fork: Fork, mask: int, reach: Reach) -> bool:
+    """Whether a join in `mask` names `fork`, and so gathers even arms that have left its loop."""
+    name = fork.vertex.name
+    return fork.vertex.claimed and any(j.fork == name and j.bit & mask for j in reach.joins)
 
 
 def races(arm: Path, mask: int) -> bool:

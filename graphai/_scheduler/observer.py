@@ -14,7 +14,7 @@ class Observer(Protocol):
     def patient(self) -> bool:
         """False for a run that 0.2.0 or earlier began, which must replay as it ran.
 
-        Those releases did not wait where this is asked.
+        Those releases went on, or failed, at once where this is asked.
         """
 
 

@@ -93,12 +93,12 @@ class Scheduler(Ledger):
 
     def collects(self, path: Path) -> bool:
         """Whether the run would go on if `path` failed now."""
-        return failures.catcher(path, path.at, self.plan.reach) is not None
+        return failures.catcher(path, path.at, self.plan.reach, self.observer) is not None
 
     def fails_alone(self, path: Path) -> bool:
         """Whether a failure of `path` would cancel nothing and decide no race."""
         reach = self.plan.reach
-        if failures.catcher(path, path.at, reach) is not path:
+        if failures.catcher(path, path.at, reach, self.observer) is not path:
             return False
         return not reach.needy or (not failures.races(path, path.mask) and patient(self.observer))
 
@@ -383,7 +383,7 @@ class Scheduler(Ledger):
         if isinstance(at, Step):
             add_note(error, f"Raised in node {at.name!r}", f"{arms.whereabouts(path)}.")
         fatal = isinstance(error, GraphCompileError | StoreError)
-        arm = None if fatal else failures.catcher(path, at, reach)
+        arm = None if fatal else failures.catcher(path, at, reach, self.observer)
         if arm is None or (fork := arm.fork) is None:
             self.error, self.failed_at = error, at.name
             self.abort()

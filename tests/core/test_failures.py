@@ -89,3 +89,15 @@ async def test_a_run_inside_a_background_block_belongs_to_that_block(first):
             await anyio.sleep(2)
             await g.execute({})
         assert g.finished["audit"] == [8]
+
+
+async def test_a_named_fork_collects_an_arm_that_cannot_go_round_its_loop():
+    g = wire(
+        "start -> pick -> a, b; b -> pick; end",
+        pick=choose(["a", "b"], on_error="collect"),
+        a=fail(),
+        b=choose("end"),
+        end=lambda arms: {"statuses": [arm.status for arm in arms]},
+    )
+    result = await g.add_join(["a", "b"], "end", fork="pick").execute({})
+    assert result["statuses"] == ["failed", "succeeded"]

@@ -124,3 +124,15 @@ def test_a_gate_that_retries_at_the_exit_gives_the_detour_no_edge_to_itself():
     assert [to.name for source, to in graph.edges if source.name == "exit.leave"] == [
         f"g{n}" for n in range(1, 10)
     ]
+
+
+@pytest.mark.real_clock
+async def test_a_fork_collects_a_failed_arm_when_another_arm_may_go_round_it():
+    with pytest.warns(WorkflowWarning, match="cannot leave"):
+        graph = flow("""
+            f [shape=component] j [shape=tripleoctagon] node [script="true"]
+            start -> p -> f -> {a b} -> j -> exit  a [script="false"]
+            b -> p [condition="outcome=failed"]  p -> a [condition="outcome=failed"]
+        """)
+    result = await graph.execute({})
+    assert [arm["status"] for arm in result["parallel.results"]] == ["failed", "succeeded"]
