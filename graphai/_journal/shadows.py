@@ -6,7 +6,7 @@ copy. To do that at the speed of C, containers are checked in blocks, against fl
 they held. A shadow never changes once made, and the next one shares the blocks that still fit.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from gc import get_referents
 from itertools import chain, compress, count, islice, repeat
@@ -36,6 +36,7 @@ _Cell = tuple[Any, Any, int, Step]
 """A container, a shallow copy, the id of one that it is in (0 for the top), and its step there."""
 
 _BLOCK = 64
+_WAYS = 16  # Past this, ways that branch off other ways are left out, or a mesh would be quadratic.
 _GROUPS: dict[type, type] = {list: list, set: list, dict: dict}  # Any other is an `object`.
 _flat = chain.from_iterable
 
@@ -67,13 +68,19 @@ class Shadow:
             steps.append(step)
         return tuple(reversed(steps))
 
-    def places(self, number: int) -> Iterator[Place]:
+    def places(self, number: int) -> list[Place]:
         """The steps to it, then others. If two records stored it, a replay has one at each."""
-        yield (steps := self.steps_to(number))
-        for depth in range(len(steps), 0, -1) if self._links else ():
-            for above, step in self._links_to.get(number, ()):
-                yield *self.steps_to(above), step, *steps[depth:]
-            number = self.inside[number][2]
+        ways: list[tuple[int, Place]] = [(number, ())]
+        seen = set()
+        for each, below in ways if self._links else ():
+            while each in self.inside and each not in seen:
+                seen.add(each)
+                ways += [(above, (step, *below)) for above, step in self._links_to.get(each, ())]
+                _, _, each, step = self.inside[each]
+                below = step, *below
+            if len(ways) > _WAYS:
+                break
+        return [self.steps_to(each) + below for each, below in ways]
 
     @cached_property
     def _links_to(self) -> dict[int, list[tuple[int, Step]]]:

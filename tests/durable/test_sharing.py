@@ -268,12 +268,12 @@ def test_whatever_calls_do_to_state_and_values_a_resume_has_the_same_objects(see
     anyio.run(main)
 
 
-@pytest.mark.parametrize("wrap", [lambda queue: queue, lambda queue: (queue,)])
+@pytest.mark.parametrize("wrap", [lambda queue: queue, lambda queue: (Queue([queue]),)])
 async def test_an_object_that_several_calls_stored_is_changed_in_each_place(sqlite, wrap):
     given = wrap(queue := Queue([*"abcd"]))
     g = mapped(lambda: {"out": [given]}, end=lambda out: queue.jobs.insert(0, []))
-    whole = await g.execute({"items": [0, 1, 2]}, store=sqlite, run_id="r")
-    assert await g.resume("r", store=sqlite) == whole == {"items": [0, 1, 2], "out": [given] * 3}
+    await g.execute({"items": [0, 1, 2], "out": [queue]}, store=sqlite, run_id="r")
+    assert (await g.resume("r", store=sqlite))["out"] == [Queue([[], *"abcd"]), *[given] * 3]
 
 
 async def test_a_link_back_up_is_no_other_place_to_record_a_change(sqlite):
