@@ -132,7 +132,7 @@ class Journal:
             output = self._redo(flow, path, body, saved, lent, keep=True)
             if scratch is not None and not later:
                 scratch.restore(until=record.step)
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise StoreError(
                 f"Step {record.step}, a call of {record.node!r}, does not fit the values that the "
                 f"steps before it now give ({error!r}). Has a reducer changed? Resume on the code "

@@ -284,6 +284,18 @@ async def test_a_link_back_up_is_no_other_place_to_record_a_change(sqlite):
     assert len(json.loads((await sqlite.history("r"))[-2].body)["changed"]) == 1
 
 
+@pytest.mark.parametrize("value", [{"a": 1}, ["a"]])
+async def test_a_change_to_what_is_now_a_number_is_a_misfit(sqlite, value):
+    def build(reducer):
+        return Traced(reducers={"x": reducer}).wire(
+            "start -> end", start=lambda: {"x": value}, end=lambda x: operator.setitem(x, 0, "b")
+        )
+
+    await build(lambda old, new: new.copy()).execute({"x": 0}, store=sqlite, run_id="r")
+    with raises("'end'", "Has a reducer changed?", kind=StoreError):
+        await build(lambda old, new: 1.5).resume("r", store=sqlite)
+
+
 # Pauses and retries.
 
 
