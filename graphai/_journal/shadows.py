@@ -36,7 +36,6 @@ _Cell = tuple[Any, Any, int, Step]
 """A container, a shallow copy, the id of one that it is in (0 for the top), and its step there."""
 
 _BLOCK = 64
-_WAYS = 16  # Past this, ways that branch off other ways are left out, or a mesh would be quadratic.
 _GROUPS: dict[type, type] = {list: list, set: list, dict: dict}  # Any other is an `object`.
 _flat = chain.from_iterable
 
@@ -78,8 +77,6 @@ class Shadow:
                 ways += [(above, (step, *below)) for above, step in self._links_to.get(each, ())]
                 _, _, each, step = self.inside[each]
                 below = step, *below
-            if len(ways) > _WAYS:
-                break
         return [self.steps_to(each) + below for each, below in ways]
 
     @cached_property

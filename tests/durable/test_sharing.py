@@ -276,6 +276,15 @@ async def test_an_object_that_several_calls_stored_is_changed_in_each_place(sqli
     assert (await g.resume("r", store=sqlite))["out"] == [Queue([[], *"abcd"]), *[given] * 3]
 
 
+async def test_a_change_reaches_every_copy_however_many_ways_lead_to_it(sqlite):
+    outer = Queue([inner := Queue()])
+    g = mapped(
+        lambda item: {"out": [inner if item < 30 else outer]}, end=lambda out: inner.jobs.append(1)
+    )
+    await g.execute({"items": list(range(33)), "out": [inner]}, store=sqlite, run_id="r")
+    assert (await g.resume("r", store=sqlite))["out"] == [inner] * 31 + [outer] * 3
+
+
 async def test_a_link_back_up_is_no_other_place_to_record_a_change(sqlite):
     root = Queue()
     root.jobs += [Queue([root]) for _ in range(50)]
