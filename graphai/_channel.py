@@ -19,6 +19,7 @@ class Channel(Generic[T]):
         self.items: deque[T] = deque()
         self.limit = limit
         self.closed = False
+        self.loop: asyncio.AbstractEventLoop | None = None  # Its readers', if that is known.
         self._reader: asyncio.Future[None] | None = None
         self._filled: anyio.Event | None = None
         self._drained: anyio.Event | None = None
@@ -66,7 +67,8 @@ class Channel(Generic[T]):
                 self._drained = None
             # A reader that keeps up with a model waits once for every token, and an anyio event
             # would add half again to the cost of each. So on asyncio the first takes a bare future.
-            if (self._reader is None or self._reader.done()) and (loop := asyncio_loop()):
+            first = self._reader is None or self._reader.done()
+            if first and (loop := self.loop or asyncio_loop()):
                 self._reader = loop.create_future()
                 await self._reader
             else:

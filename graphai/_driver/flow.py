@@ -140,7 +140,8 @@ class Flow:
             if path.fork is None:
                 return
             path.hosted = False
-            path.context = copy_context()
+            if not path.gathered:
+                path.context = copy_context()
             if scheduler.orders:
                 self.dispatch(path)
         except BaseException as error:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from anyio.lowlevel import cancel_shielded_checkpoint
 
 from .._channel import Channel
+from .._loop import asyncio_loop
 from .._result import Result
 from ..errors import GraphError, Paused
 from ..events import Event, Listener
@@ -80,7 +81,7 @@ class Stream:
     async def __aenter__(self) -> Self:
         if self._entered:
             raise GraphError("A stream runs once. Call graph.stream again for another run.")
-        self._entered = True
+        self._entered, self._channel.loop = True, asyncio_loop()
         self._tasks = await open_tasks().__aenter__()
         self._tasks.start(self._produce, None, copy_context())
         return self

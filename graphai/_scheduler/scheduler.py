@@ -251,6 +251,7 @@ class Scheduler(Ledger):
                 return self._pass(path, join)
         else:
             # A large map keeps no more of an arm than the join needs.
+            path.gathered = True
             path.values.close()
             if not self.plan.shows_upstream:
                 path.output = NOTHING

@@ -44,6 +44,7 @@ class Path:
     first: Vertex | None
     running: bool  # Whether the driver is to call the step it is at.
     busy: bool  # Whether it holds a slot in its fork, or needs none.
+    gathered: bool  # Whether it is a dynamic arm at the join where it ends.
     status: Status
     error: Exception | None
     steps: int
@@ -90,7 +91,7 @@ def new_path(
     path.mask = reach[at.id]
     path.fork = fork
     path.status = "succeeded"
-    path.running = path.hosted = False
+    path.running = path.hosted = path.gathered = False
     path.child = path.context = path.error = path.arrivals = None
     if fork is None:
         path.place = ()
