@@ -76,10 +76,11 @@ class Location:
         with suppress(RefusedError):
             return await store.run(name)
         found: list[RunInfo] = []
-        with suppress(RefusedError):  # It is empty, or too long for an id.
-            found = await (
-                store.runs(limit=1) if name == "last" else store.runs(prefix=name, limit=10)
-            )
+        if name == "last":
+            found = await store.runs(limit=1)
+        elif name:  # An empty prefix would match every run.
+            with suppress(RefusedError):  # It is too long for an id.
+                found = await store.runs(prefix=name, limit=10)
         if not found:
             raise BadInput(
                 f"There is no run {name!r} in {self.shown}. `graphai runs{self.option}` lists them."

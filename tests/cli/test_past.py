@@ -21,6 +21,7 @@ def test_runs_are_listed_newest_first_and_filtered():
     assert as_json("show", "abc")["error"] == "ValueError: not yet"
     assert "several ids" in refusal("show", "ab")
     assert "no run 'x'" in refusal("show", "x")
+    assert "no run ''" in refusal("show", "")
     assert "approve asks: Ship?" in graphai("show").stdout
 
 
