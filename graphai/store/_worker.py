@@ -2,9 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -22,39 +21,12 @@ T = TypeVar("T")
 _JOBS_PER_COMMIT = 1000
 
 
-class _Flag:
-    """An `asyncio.Event` at a third of the cost, which every record pays."""
-
-    __slots__ = ("loop", "waiters")
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
-        self.waiters: list[asyncio.Future[None]] | None = []
-
-    def is_set(self) -> bool:
-        return self.waiters is None
-
-    def set(self) -> None:
-        waiters, self.waiters = self.waiters, None
-        for waiter in waiters or ():
-            if not waiter.done():
-                waiter.set_result(None)
-
-    def wait(self) -> Awaitable[None]:
-        waiter: asyncio.Future[None] = asyncio.Future(loop=self.loop)
-        if self.waiters is None:
-            waiter.set_result(None)
-        else:
-            self.waiters.append(waiter)
-        return waiter
-
-
 class Pending(Generic[T]):
     """A queued job. Any number of tasks may await it, or none; the job runs either way."""
 
     __slots__ = ("done", "job")
 
-    def __init__(self, job: Job, done: _Flag | anyio.Event) -> None:
+    def __init__(self, job: Job, done: asyncio.Event | anyio.Event) -> None:
         self.job = job
         self.done = done
 
@@ -88,9 +60,9 @@ class Worker:
 
     def __init__(self, make: Callable[[], Database]) -> None:
         self.call_soon: Callable[..., object]
-        self.event: Callable[[], _Flag | anyio.Event]
+        self.event: Callable[[], asyncio.Event | anyio.Event]
         if loop := asyncio_loop():
-            self.call_soon, self.event = loop.call_soon_threadsafe, partial(_Flag, loop)
+            self.call_soon, self.event = loop.call_soon_threadsafe, asyncio.Event
         else:
             import trio
 
