@@ -25,7 +25,9 @@ from .journal import Journal
 from .replay import Replay
 from .run import Run
 
-_FORMATS = [f"runs on a graphai that reads journal format {n}, so upgrade graphai" for n in (2, 3)]
+_FORMATS = {
+    n: f"runs on a graphai that reads journal format {n}, so upgrade graphai" for n in (2, 3)
+}
 """Facts of the wiring, as that is all that 0.1.0 checks of a run: "The graph no longer ..."."""
 
 
@@ -96,7 +98,7 @@ class Durable:
         journal = self.run.journal = Journal(hold, self.known)
         self.settled = True
         start = json.loads(hold.records[0].body)
-        self.run.patient = _FORMATS[1] in start["wiring"][""]
+        self.run.patient = _FORMATS[3] in start["wiring"][""]
         described, overrides = self._sort(hold.records, start["wiring"])
         self._fit(described, formers)
         decoder = Decoder(self.known.classes)
@@ -233,7 +235,7 @@ class Durable:
 
 
 def _marked(described: wiring.Description) -> wiring.Description:
-    return described | {"": list(dict.fromkeys([*described[""], *_FORMATS]))}
+    return described | {"": list(dict.fromkeys([*described[""], *_FORMATS.values()]))}
 
 
 def _around(record: Record, described: wiring.Description) -> list[str]:

@@ -81,7 +81,8 @@ class Stream:
     async def __aenter__(self) -> Self:
         if self._entered:
             raise GraphError("A stream runs once. Call graph.stream again for another run.")
-        self._entered, self._channel.loop = True, asyncio_loop()
+        self._entered = True
+        self._channel.loop = asyncio_loop()
         self._tasks = await open_tasks().__aenter__()
         self._tasks.start(self._produce, None, copy_context())
         return self

@@ -1,9 +1,9 @@
 """A dict that knows the union of its entries' masks, without a look at each entry."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
-from operator import or_
 from typing import TypeVar
+
+from .._plan.loops import union
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -40,4 +40,4 @@ class Tally(dict[K, V]):
             position += 1
 
     def union(self) -> int:
-        return reduce(or_, self.digits)
+        return union(self.digits)

@@ -80,7 +80,8 @@ class Activities:
         plan, more = program.plans[request["plan"]], program.decode(request["more"])
         base = Values(plan.rules)
         base.update(program.decode(request["values"]))
-        base.unsettled = conflicts_in(more.pop("conflicts", {}))
+        for key, writes in conflicts_in(more.pop("conflicts", {})).items():
+            base.unsettle(key, writes)
         # A layer with a parent, as an arm has, so that changes deep in a typed state are seen.
         flow = Flow(run, plan, Values(plan.rules, base), program.graph._fresh_state())
         root = flow.scheduler.root

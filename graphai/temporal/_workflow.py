@@ -70,7 +70,8 @@ class RunWorkflow:
         flow = RemoteFlow(run, plan, values, {})
         root, more = flow.scheduler.root, program.decode(self.start["more"])
         if more:
-            values.unsettled = {**values.unsettled, **conflicts_in(more["conflicts"])}
+            for key, writes in conflicts_in(more["conflicts"]).items():
+                values.unsettle(key, writes)
             run.failures, run.branch_errors = more["failures"], branch_errors(more)
             vertex, root.steps, root.previous, root.output, run.arms = more["position"]
             root.at = plan.vertices[vertex]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import TypeVar
 
-from .._plan.topology import postorder
+from .._plan.topology import postorder, reachable
 from ._spec import Stage, Workflow
 
 MAX_FORK_DEPTH = 8
@@ -50,7 +50,7 @@ def _closing_joins(workflow: Workflow, fork: Stage) -> list[str]:
         going = stage is not fork and 0 <= depth <= MAX_FORK_DEPTH
         return [(target, depth) for target in stage.targets if going]
 
-    places = distances([(head, 0) for head in fork.heads], onward)
+    places = reachable([(head, 0) for head in fork.heads], onward)
     return [n for n, depth in places if not depth and stages[n].kind == "parallel.fan_in"]
 
 
@@ -95,7 +95,7 @@ class _Arms:
         def rank(name: str) -> tuple[bool, bool]:
             return stages[name].kind != "parallel.fan_in", name == self.workflow.exit
 
-        passed = distances(fork.heads, lambda name: [] if common(name) else onward(name))
+        passed = reachable(fork.heads, lambda name: [] if common(name) else onward(name))
         firsts = sorted(filter(common, passed), key=rank)
         best = [name for name in firsts if rank(name) == rank(firsts[0])]
         if len(best) < 2:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._plan.topology import components
+from .._plan.topology import components, reachable
 from ..errors import listing
 from ._errors import Notes
 from ._joins import MAX_FORK_DEPTH, distances, joins_of
@@ -123,7 +123,7 @@ def positions(workflow: Workflow) -> list[Position]:
         yield from ((way, forks) for way in ways if way is not None)
 
     start: Position = workflow.start, ()
-    return list(distances([start], onward))
+    return list(reachable([start], onward))
 
 
 def _check_heads(workflow: Workflow, fork: Stage, notes: Notes) -> None:
@@ -155,7 +155,7 @@ def _arms_of(workflow: Workflow, fork: Stage) -> set[str]:
         return targets
 
     distances(fork.heads, onward)
-    return set(distances([fork.join], before.__getitem__)) - stops
+    return set(reachable([fork.join], before.__getitem__)) - stops
 
 
 def _check_arms(workflow: Workflow, fork: Stage, notes: Notes) -> None:
